@@ -87,11 +87,16 @@ class Partition(Protocol):
         """The distances computed since this was last asked."""
 
 
+class Drawing(Protocol):
+    def draw(self, tickets: Array) -> Array | None:
+        """Rows drawn in proportion to weight x distance, or None if that is zero everywhere."""
+
+
 class Potential(Protocol):
     """Each row's distance to its nearest seed."""
 
-    def draw(self, tickets: Array) -> Array | None:
-        """Rows drawn in proportion to weight x distance, or None if that is zero everywhere."""
+    @property
+    def lottery(self) -> Drawing: ...
 
     def contenders(self, candidates: Array) -> list[int]:
         """Take new candidates, and list in order those that could save the most."""

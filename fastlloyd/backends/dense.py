@@ -142,7 +142,7 @@ class DenseSource(DenseData, LocalSource):
         return nullcontext(DensePartition(data, algorithm, centers))
 
     def label(self, centers: Array) -> Array:
-        check_reach(max(self.reach, centers.max(), -centers.min()), "X and the centres")
+        check_reach(self.reach, "X and the centres", centers)
         if self.n <= FEW_ROWS:
             plain = Plain(self, centers)
             plain.assign(centers)
@@ -154,7 +154,7 @@ class DenseSource(DenseData, LocalSource):
         if m == 1:
             labels = self.label(centers)
             return labels, own_distances(self.team, self.original, centers, labels)
-        check_reach(max(self.reach, centers.max(), -centers.min()), "X and the centres")
+        check_reach(self.reach, "X and the centres", centers)
         screen = screen_for(self, len(centers), centers)
         table = CodedCenters(self.team, screen, len(centers)).update(centers)
         return rank_centers(self.team, make_panels(self.team, self.original, screen), table, m)

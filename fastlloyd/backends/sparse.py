@@ -63,8 +63,9 @@ class SparseSource(LocalSource):
         self.rows, self.blank = make_csr(team, X.indptr, X.indices, X.data), np.empty(0, np.int64)
         if spherical:
             self._normalize()
-        values = np.append(self.rows.values, 0.0)[:, None]  # named, so that it outlives its view
-        self._ranges = known or column_ranges(team, view_rows(values))
+        self._ranges = known or column_ranges(
+            team, view_rows(np.append(self.rows.values, 0)[:, None])
+        )
         self.reach = float(self._ranges.magnitudes[0])
 
     def _normalize(self) -> None:
@@ -154,10 +155,7 @@ class SparseSource(LocalSource):
         return all_distances(self.team, self.rows, index, 0, self.n)
 
     def nearest(self, centers: Array, m: int) -> tuple[Array, Array]:
-        check_reach(
-            self.reach if self.reach >= SMALLEST else max(self.reach, np.abs(centers).max()),
-            "X and the centres",
-        )
+        check_reach(self.reach, "X and the centres", centers)
         if m == 1:
             search = Inverted(self.team, self.rows, prune=False)
             search.assign(centers)

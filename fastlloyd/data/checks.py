@@ -109,7 +109,9 @@ def refuse_direction(values: Array, name: str, row: int) -> None:
     raise ValueError(f"row {row} of {name} is {cause}, so it has no direction for metric='cosine'")
 
 
-def check_reach(largest: float, name: str) -> None:
+def check_reach(largest: float, name: str, centers: Array | None = None) -> None:
+    if largest < SMALLEST and centers is not None:
+        largest = max(largest, np.abs(centers).max())
     if 0 < largest < SMALLEST:
         raise ValueError(
             f"the largest value of {name} is {largest:g}, below the supported range "

@@ -13,6 +13,7 @@ from ..kernels.measure import Ranges, column_ranges, exact_inertia, own_distance
 from ..kernels.memory import Array, aligned
 from ..kernels.rows import ABSENT, Rows, view_rows
 from ..kernels.screen import Screen
+from ..kernels.stacked import Stacked
 from ..kernels.sums import Grid, Sums, make_grid
 from ..kernels.threads import Team
 from .checks import LARGEST, SMALLEST, refuse_direction, refuse_values
@@ -22,11 +23,11 @@ from .weights import Weights
 _MERGE_SAMPLE = 4096
 
 
-def unit_scales(team: Team, X: Array, name: str, first_row: int = 0) -> Array:
+def unit_scales(team: Team, X: Array | Stacked, name: str, first_row: int = 0) -> Array:
     """The float64 reciprocal norm of each row."""
     squares = own_distances(team, view_rows(X), np.zeros((1, X.shape[1])), None)
-    for row in np.flatnonzero(squares < SMALLEST**2)[:1]:
-        refuse_direction(X[row], name, first_row + row)
+    if len(short := np.flatnonzero(squares < SMALLEST**2)[:1]):
+        refuse_direction(X[short], name, first_row + short[0])
     return np.reciprocal(np.sqrt(squares, out=squares), out=squares)
 
 
@@ -41,13 +42,13 @@ class DenseData:
     def __init__(
         self,
         team: Team,
-        X: Array,
+        X: Any,
         weights: Weights,
         spherical: bool,
         first_row: int = 0,
         known: Ranges | None = None,
     ) -> None:
-        """``known`` are the ranges of a checked data set that these rows come from."""
+        """``known`` are the ranges of a checked data set that X, maybe Stacked, comes from."""
         self.team, self.X, self.weights, self.spherical = team, X, weights, spherical
         self.n, self.d = X.shape
         self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .compiler import inlined
 from .memory import CACHE_LINE, Pointer, address_of, store
-from .rows import Rows
+from .rows import Rows, row_address
 from .vector import convert, lane_numbers
 
 #: The queue is an int64 buffer: the positions of its two ends, then the addresses.
@@ -35,4 +35,4 @@ def want(ahead: Pointer, address: int, size: int) -> None:
 
 @inlined
 def want_row(ahead: Pointer, rows: Rows, i: int) -> None:
-    want(ahead, rows.address + i * rows.stride, rows.row_bytes)
+    want(ahead, row_address(rows, i), rows.row_bytes)

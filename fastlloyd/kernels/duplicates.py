@@ -7,7 +7,7 @@ import numpy as np
 from .compiler import inlined, parallel
 from .grouping import group_by
 from .memory import Array, Lanes, at, copy_bytes, load_first, pointer
-from .rows import Rows, prefetch_row
+from .rows import Rows, prefetch_row, row_address
 from .threads import Team
 from .vector import bits, lane_numbers, total, where
 
@@ -29,7 +29,7 @@ NO_COPIES = Copies(*np.empty((3, 0), np.int32))
 @inlined
 def _words(rows: Rows, i: int, first: int) -> Lanes:
     """16 words of a row; past its end, zeros."""
-    start, left = rows.address + i * rows.stride + 4 * first, rows.row_bytes - 4 * first
+    start, left = row_address(rows, i) + 4 * first, rows.row_bytes - 4 * first
     words = load_first(pointer(start, np.int32), 0, left >> 2, 16)
     if left < 64 and left & 3:
         tail = 0
@@ -130,7 +130,7 @@ def _gather_copies(
         at(copies.distinct_of, listed[place])[0] = u
     for u in range(first, stop):
         prefetch_row(rows, copies.members[starts[min(u + 8, stop - 1)]])
-        source = rows.address + copies.members[starts[u]] * rows.stride
+        source = row_address(rows, copies.members[starts[u]])
         copy_bytes(at(out, u * rows.row_bytes), pointer(source, np.uint8), rows.row_bytes)
 
 

@@ -7,6 +7,7 @@ of truncated 62-bit masses settle nearly every ticket; exact sums settle the oth
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -114,6 +115,16 @@ class Lottery:
     def total(self) -> Fraction:
         return exact_dot(self.team, self.masses.weights, self.masses.values)
 
+    def _between(self, low: int, high: int) -> Fraction:
+        values, weights, copies = self.masses[:3]
+        if len(copies.members):
+            return exact_dot(self.team, weights[:0], values[copies.distinct_of[low:high]])
+        return exact_dot(self.team, weights[low:high], values[low:high])
+
+    def totals(self, edges: Array) -> list[Fraction]:
+        """The mass of the rows between each edge and the next."""
+        return [self._between(low, high) for low, high in pairwise(edges)]
+
     def lower(self, places: Array, values: Array) -> None:
         _lower_values(self.masses, places, values)
 
@@ -140,13 +151,10 @@ class Lottery:
         return winners
 
     def _settle_exactly(self, target: Fraction) -> int:
-        values, weights, copies = self.masses[:3]
-        if len(copies.members):
-            values, weights = values[copies.distinct_of], weights[:0]
         low, high = 0, self.n
         while high - low > 1:
             middle = (low + high) // 2
-            left = exact_dot(self.team, weights[low:middle], values[low:middle])
+            left = self._between(low, middle)
             low, high, target = (
                 (low, middle, target) if left > target else (middle, high, target - left)
             )

@@ -8,7 +8,7 @@ import numpy as np
 from .accumulator import DIGITS, accumulators, add_product, exact_total
 from .compiler import parallel
 from .memory import Array, aligned, at, load, prefetch, round_up, store
-from .rows import ABSENT, WIDTH, Rows, distance, read_row, weight_of
+from .rows import ABSENT, WIDTH, Rows, distance, read_row, row_address, weight_of
 from .threads import Team
 from .vector import absolute, maximum, minimum, reinterpret, where
 
@@ -45,7 +45,7 @@ def _scan(task: int, worker: int, rows: Rows, size: int, state: Array) -> None:
     x = at(state, worker * 4 * width)
     low, high, grain = at(x, width), at(x, 2 * width), at(x, 3 * width)
     for i in range(task * size, min(task * size + size, rows.n)):
-        prefetch(rows.address + i * rows.stride + _AHEAD)
+        prefetch(row_address(rows, i) + _AHEAD)
         read_row(rows, i, x)
         for j in range(0, rows.d, 8):
             value = load(x, j, 8)
@@ -83,7 +83,7 @@ def _to_own_center(
 ) -> None:
     x = at(buffers, worker * buffers.shape[2])
     for i in range(task * size, min(task * size + size, rows.n)):
-        prefetch(rows.address + i * rows.stride + _AHEAD)
+        prefetch(row_address(rows, i) + _AHEAD)
         read_row(rows, i, x)
         label = labels[i] if len(labels) else 0
         value = distance(x, at(centers, label * rows.d), rows.d)

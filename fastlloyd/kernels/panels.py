@@ -8,7 +8,7 @@ import numpy as np
 from .ahead import CAPACITY, clear_queue, want, want_row
 from .compiler import helper, inlined, parallel
 from .memory import Array, Pointer, address_of, aligned, at, load, pointer, round_up, store
-from .rows import NATURAL, WIDTH, Rows, prefetch_row, read_row
+from .rows import NATURAL, WIDTH, Rows, prefetch_row, read_row, row_address
 from .screen import Screen, encode
 from .target import LANES, ROW_BIAS
 from .threads import Team
@@ -136,7 +136,7 @@ def want_panel(panels: Panels, p: int, work: Work) -> None:
         for place in range(p * LANES, min(p * LANES + LANES, rows.n)):
             want_row(work.ahead, rows, at(panels.order, place)[0])
     elif p * LANES < rows.n and rows.stride == rows.row_bytes:
-        want(work.ahead, rows.address + p * LANES * rows.stride, LANES * rows.stride)
+        want(work.ahead, row_address(rows, p * LANES), LANES * rows.stride)
 
 
 @parallel

@@ -4,12 +4,14 @@ The element type is a run-time switch inside :func:`read_row`, so every other ke
 and compiles once for all types, strides and read-only flags.
 """
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from .compiler import helper, inlined
 from .memory import CACHE_LINE, Array, Pointer, at, load, load_first, pointer, prefetch, store
+from .stacked import Stacked, translate
 from .vector import convert, reinterpret, splat, total, where
 
 #: The number of interleaved partial sums in the distance. Row buffers are padded to this.
@@ -20,12 +22,13 @@ FLOAT32, FLOAT64, UINT8, INT8, FLOAT16 = range(5)
 ABSENT = np.empty(0)
 #: In place of an order of the rows: the one they have.
 NATURAL = np.empty(0, np.int32)
+_NO_TABLE = np.empty(0, np.int64)
 
 
 class Rows(NamedTuple):
-    """A view of a matrix whose rows are contiguous. The caller keeps the matrix alive."""
+    """A view of a matrix whose rows are contiguous, which keeps the matrix alive."""
 
-    address: int
+    address: int  # with a table, an offset
     stride: int
     row_bytes: int
     kind: int
@@ -33,6 +36,7 @@ class Rows(NamedTuple):
     d: int
     scales: Array  # a factor for each row (the cosine metric), or empty
     weights: Array  # or empty
+    table: Array  # that of a Stacked matrix, or empty
 
     def part(self, span: slice) -> "Rows":
         first, stop, _ = span.indices(self.n)
@@ -44,10 +48,21 @@ class Rows(NamedTuple):
         return self._replace(address=address, n=stop - first, scales=scales, weights=weights)
 
 
-def view_rows(X: Array, scales: Array = ABSENT, weights: Array = ABSENT) -> Rows:
-    n, d = X.shape
-    address, kind = X.__array_interface__["data"][0], DTYPES.index(X.dtype)
-    return Rows(address, X.strides[0], d * X.itemsize, kind, n, d, scales, weights)
+def view_rows(X: Array | Stacked, scales: Array = ABSENT, weights: Array = ABSENT) -> Rows:
+    (n, d), kind = X.shape, DTYPES.index(X.dtype)
+    if isinstance(X, Stacked):
+        address, stride, table = 0, X.row_bytes, X.table
+    else:
+        address, stride, table = X.__array_interface__["data"][0], X.strides[0], _NO_TABLE
+    # X itself would give the kernels a type for each of its own, so the table's base holds it.
+    table = np.asarray(SimpleNamespace(__array_interface__=table.__array_interface__, owner=X))
+    return Rows(address, stride, d * X.dtype.itemsize, kind, n, d, scales, weights, table)
+
+
+@inlined
+def row_address(rows: Rows, i: int) -> int:
+    address = rows.address + i * rows.stride
+    return translate(at(rows.table, 0), address) if len(rows.table) else address
 
 
 @helper
@@ -95,12 +110,12 @@ def _read(address: int, kind: int, d: int, scale: float, out: Pointer) -> None:
 def read_row(rows: Rows, i: int, out: Pointer) -> None:
     """Write row ``i``, scaled, as float64, followed by zeros up to a multiple of ``WIDTH``."""
     scale = at(rows.scales, i)[0] if len(rows.scales) else 1.0
-    _read(rows.address + i * rows.stride, rows.kind, rows.d, scale, out)
+    _read(row_address(rows, i), rows.kind, rows.d, scale, out)
 
 
 @inlined
 def prefetch_row(rows: Rows, i: int) -> None:
-    start = rows.address + i * rows.stride
+    start = row_address(rows, i)
     if len(rows.weights):
         prefetch(at(rows.weights, i))
     prefetch(start)

@@ -23,7 +23,7 @@ Recluster = Callable[[Array, Array, int, int], Array]
 
 def given_centers(value: Any, name: str, source: Source, k: int) -> Array:
     centers = as_centers(value, name, source.d, k, source.dtype)
-    check_reach(max(source.reach, centers.max(), -centers.min()), f"X and {name}")
+    check_reach(source.reach, f"X and {name}", centers)
     if source.spherical:
         centers *= unit_scales(source.team, centers, name)[:, None]
     return centers

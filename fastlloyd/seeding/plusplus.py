@@ -33,7 +33,7 @@ def plus_plus(
     seeds[:] = first
     with source.potential(k, trials, source.take(seeds[:1])) as potential:
         for step in range(1, k):
-            candidates = potential.draw(tickets[step - 1])
+            candidates = potential.lottery.draw(tickets[step - 1])
             if candidates is None:  # every row is a seed already: the others repeat the first
                 break
             contenders = potential.contenders(source.take(candidates))

@@ -228,19 +228,13 @@ class DensePotential:
         self._candidates = CodedCenters(team, screen, trials)
         self._brackets = aligned((team.size, round_up(trials, 4), 2), np.float64)
         self._digits = accumulators(team.size)
-        self._lottery = Lottery(team, np.full(rows.n, UNSEEDED), rows.weights, data.copies)
+        self.lottery = Lottery(team, np.full(rows.n, UNSEEDED), rows.weights, data.copies)
         self._size = max(1, min(groups // (8 * team.size), 2048 // screen.words))
         self._tasks, self._cycles = -(-groups // self._size), rows.n * (screen.words + 4) / 4
         args = self._panels, self._arena, row_buffers(team, rows.d), self._reach, pivoted
         team.run(_prepare, groups, rows.n * (rows.d + 20), *args)
         self._candidates.update(np.repeat(first, trials, axis=0))
         self.adopt(0)
-
-    def total(self) -> Fraction:
-        return self._lottery.total()
-
-    def draw(self, tickets: Array) -> Array | None:
-        return self._lottery.draw(tickets)
 
     def contenders(self, candidates: Array) -> list[int]:
         table = self._candidates.update(candidates)
@@ -277,7 +271,7 @@ class DensePotential:
             t,
             self._arena,
             self._reach,
-            self._lottery.masses,
+            self.lottery.masses,
             commit,
             self._digits,
         )

@@ -54,17 +54,11 @@ class SparsePotential:
     def __init__(self, team: Team, rows: Csr, weights: Array, trials: int, first: Array) -> None:
         n, width = len(rows.squares), round_up(trials, 8)
         self._team, self._rows, self._tasks, self._count = team, rows, -(-n // BLOCK), 0
-        self._lottery = Lottery(team, np.full(n, UNSEEDED), weights)
+        self.lottery = Lottery(team, np.full(n, UNSEEDED), weights)
         self._tried = aligned((n, width), np.float64)
         self._by_column = aligned((first.shape[1], width), np.float64, zero=True)
         self.contenders(first)
         self.adopt(0)
-
-    def total(self) -> Fraction:
-        return self._lottery.total()
-
-    def draw(self, tickets: Array) -> Array | None:
-        return self._lottery.draw(tickets)
 
     def contenders(self, candidates: Array) -> list[int]:
         count, width, compressed = (
@@ -82,7 +76,7 @@ class SparsePotential:
             self._rows,
             self._by_column,
             np.resize(compressed.squares, width),
-            self._lottery.masses,
+            self.lottery.masses,
             self._tried,
             savings,
         )
@@ -92,12 +86,14 @@ class SparsePotential:
         return could_be_greatest(totals, totals)
 
     def saving(self, t: int) -> Fraction:
-        before, weights = self._lottery.masses[:2]
-        return self.total() - exact_dot(self._team, weights, np.minimum(before, self._tried[:, t]))
+        before, weights = self.lottery.masses[:2]
+        return self.lottery.total() - exact_dot(
+            self._team, weights, np.minimum(before, self._tried[:, t])
+        )
 
     def adopt(self, t: int) -> None:
         self._team.run(
-            _adopt, self._tasks, 5 * len(self._tried), self._tried, t, self._lottery.masses
+            _adopt, self._tasks, 5 * len(self._tried), self._tried, t, self.lottery.masses
         )
 
     def distances(self) -> Distances:

@@ -16,6 +16,7 @@ from support import assert_same, blobs
 
 import fastlloyd
 from fastlloyd.backends.dask import cluster as placing
+from fastlloyd.backends.dask import distribute
 
 X, WEIGHTS = (
     blobs(3000, 20, dtype=np.float32),
@@ -117,7 +118,7 @@ def test_estimator_and_nearest(client):
 
 def test_answers_merge_in_a_tree_over_many_shards_and_workers(client, monkeypatch):
     monkeypatch.setattr(placing, "FAN_IN", 2)
-    monkeypatch.setattr(placing, "SHARD_BYTES", 50_000)
+    monkeypatch.setattr(distribute, "SHARD_BYTES", 50_000)
     monkeypatch.setattr(placing, "_SHARED_BYTES", 0)
     client.cluster.scale(3)
     client.wait_for_workers(3)
@@ -154,7 +155,7 @@ def test_a_worker_dies_and_another_joins(client, phase, monkeypatch):
                 client.wait_for_workers(3)
         return ask(self, name, *args, **options)
 
-    monkeypatch.setattr(placing, "SHARD_BYTES", 100_000)
+    monkeypatch.setattr(distribute, "SHARD_BYTES", 100_000)
     monkeypatch.setattr(placing.Cluster, "ask", ask_through_faults)
     same_fit(UNEVEN.rechunk(300), n_clusters=12, algorithm="cohort")
     client.cluster.scale(2)

@@ -165,16 +165,13 @@ class CudaPotential:
 
     def __init__(self, team: Team, rows: DeviceRows, weights: Array, first: Array) -> None:
         xp, self._team, self._rows, self._weights, self._count = rows.xp, team, rows, weights, 0
-        self._closest, self._lottery = (
+        self._closest, self.lottery = (
             xp.full(rows.n, UNSEEDED),
             Lottery(team, np.full(rows.n, UNSEEDED), weights),
         )
         self._device_weights = xp.asarray(weights)[:, None] if len(weights) else 1.0
         self.contenders(first)
         self.adopt(0)
-
-    def draw(self, tickets: Array) -> Array | None:
-        return self._lottery.draw(tickets)
 
     def contenders(self, candidates: Array) -> list[int]:
         rows, xp, on_device = self._rows, self._rows.xp, self._rows.xp.asarray(candidates)
@@ -196,12 +193,12 @@ class CudaPotential:
     def saving(self, t: int) -> Fraction:
         rows, after = self._improved(t)
         weights = self._weights[rows] if len(self._weights) else self._weights
-        return exact_dot(self._team, weights, self._lottery.masses.values[rows]) - exact_dot(
+        return exact_dot(self._team, weights, self.lottery.masses.values[rows]) - exact_dot(
             self._team, weights, after
         )
 
     def adopt(self, t: int) -> None:
-        self._lottery.lower(*self._improved(t))
+        self.lottery.lower(*self._improved(t))
         self._closest = self._rows.xp.minimum(self._closest, self._tried[:, t])
 
     def distances(self) -> Distances:

@@ -72,7 +72,7 @@ class CudaSource(LocalSource):
         return to_host(array) if self._on_host else array
 
     def _search(self, centers: Array) -> Any:
-        check_reach(max(self.reach, centers.max(), -centers.min()), "X and the centres")
+        check_reach(self.reach, "X and the centres", centers)
         search = Search(self.team, self.rows, centers, prune=False)
         search.assign(centers)
         return search.labels

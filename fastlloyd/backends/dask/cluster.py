@@ -3,20 +3,17 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ...data.checks import check_shape, is_remote
 from ...extras import require
 from ...kernels.memory import Array
-from .shard import STALE, Shard, Stamp, Whole, make_shard, merge_answers, serve_all
+from .layout import Layout
+from .shard import STALE, Shard, Stamp, Whole, merge_answers, serve_all
 
-dask, da, distributed = (require(name, "dask") for name in ("dask", "dask.array", "distributed"))
+dask, distributed = require("dask", "dask"), require("distributed", "dask")
 
-#: Consecutive chunks are joined up to this size: the larger a shard, the better it prunes.
-SHARD_BYTES = 1 << 30
 #: Answers merged by one task of the tree.
 FAN_IN = 8
 #: A larger argument is sent once and passed from worker to worker.
@@ -24,29 +21,27 @@ _SHARED_BYTES = 1 << 20
 
 
 class Cluster:
-    """Some shards, whose rows start at ``edges``."""
-
     def __init__(
-        self, client: Any, shards: list[Any], edges: Array, whole: Whole, threads: int | None
+        self, client: Any, shards: list[Any], layout: Layout, whole: Whole, threads: int | None
     ) -> None:
-        self.client, self.shards, self.edges, self.whole, self._threads = (
-            client,
-            shards,
-            edges,
-            whole,
-            threads,
-        )
+        self.client, self.shards, self.layout = client, shards, layout
+        self.whole, self._threads = whole, threads
         self._workers: dict[str, int] = {}
         self._homes: dict[int, str] = {}
 
     def submit(self, function: Callable[..., Any], *args: Any, home: str | None = None) -> Any:
         return submit(self.client, function, *args, home=home)
 
+    def when_ready(self) -> "Cluster":
+        distributed.wait(self.shards)
+        for shard in self.shards:
+            if shard.status == "error":
+                shard.result()
+        return self
+
     def _place(self) -> None:
         """Share the shards out evenly when the workers change, moving as few as possible."""
-        if not (workers := self.client.nthreads()):
-            self.client.wait_for_workers(1)
-            workers = self.client.nthreads()
+        workers = live_workers(self.client)
         if workers == self._workers:
             return
         self._workers, holders = workers, self.client.who_has(self.shards)
@@ -134,22 +129,23 @@ class Cluster:
         distributed.wait(futures)
         return futures
 
-    def split(self, positions: Array) -> dict[int, Array]:
-        """Which entries of ``positions`` lie in each shard."""
-        numbers = np.searchsorted(self.edges, positions, side="right") - 1
-        return {int(number): np.flatnonzero(numbers == number) for number in np.unique(numbers)}
-
     def subset(self, positions: Array) -> "Cluster":
-        parts = self.split(positions)
+        layout = self.layout.subset(positions)
         shards = [
-            self.submit(Shard.subset, self.shards[n], positions[at] - self.edges[n], int(at[0]))
-            for n, at in parts.items()
+            self.submit(
+                Shard.subset, self.shards[old], positions[at], layout.edges[layout.pieces_of(new)]
+            )
+            for new, (old, at) in enumerate(self.layout.split(positions).items())
         ]
-        distributed.wait(shards)
-        edges = np.array([*(at[0] for at in parts.values()), len(positions)])
-        return Cluster(
-            self.client, shards, edges, self.whole._replace(n=len(positions)), self._threads
-        )
+        whole = self.whole._replace(n=len(positions))
+        return Cluster(self.client, shards, layout, whole, self._threads).when_ready()
+
+
+def live_workers(client: Any) -> dict[str, int]:
+    """Each worker's threads, once there is any worker."""
+    while not (workers := client.nthreads()):
+        client.wait_for_workers(1)
+    return workers
 
 
 def _only(answers: list[Any]) -> Any:
@@ -160,60 +156,3 @@ def submit(client: Any, function: Callable[..., Any], *args: Any, home: str | No
     place = {"workers": [home], "allow_other_workers": True} if home else {}
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         return client.submit(function, *args, key=f"fastlloyd-{uuid.uuid4().hex}", **place)
-
-
-def _weight_parts(client: Any, weights: Any, edges: Array) -> list[Any]:
-    if weights is None or (not is_remote(weights) and np.ndim(weights) == 0):
-        return [weights] * (len(edges) - 1)
-    weights = (
-        weights.to_dask_array()
-        if hasattr(weights, "to_dask_array")
-        else da.asarray(weights if is_remote(weights) else np.asarray(weights))
-    )
-    weights = weights.copy().compute_chunk_sizes() if np.isnan(weights.size) else weights
-    if weights.shape != (edges[-1],):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {edges[-1]} rows")
-    return client.compute([weights[start:stop] for start, stop in pairwise(edges.tolist())])
-
-
-def distribute(
-    X: Any, weights: Any, spherical: bool, threads: int | None
-) -> tuple[Cluster, tuple[int, ...]]:
-    """Join the chunks of ``X`` into shards. Also returns the rows in each chunk."""
-    try:
-        client = distributed.get_client()
-    except ValueError:
-        raise ValueError(
-            "X is a Dask collection, but no dask.distributed Client is active"
-        ) from None
-    if X.ndim != 2:
-        check_shape(X.shape, "X")
-    blocks = (
-        X.to_delayed()
-        if hasattr(X, "columns")
-        else (X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed().ravel().tolist()
-    )
-    parts = client.compute(blocks)
-    shapes = client.gather([submit(client, np.shape, part) for part in parts])
-    sizes, d = tuple(shape[0] for shape in shapes), shapes[0][1]
-    check_shape((min(sum(sizes), 1), d), "X")
-    client.wait_for_workers(1)
-    workers, n = list(client.nthreads()), sum(sizes)
-    count = len(workers) * -(-n * d * getattr(X, "itemsize", 8) // (SHARD_BYTES * len(workers)))
-    starts, runs = np.cumsum((0, *sizes)), defaultdict(list)
-    for number in np.flatnonzero(sizes):
-        runs[(2 * int(starts[number]) + sizes[number]) * count // (2 * n)].append(number)
-    edges = np.array([*(starts[run[0]] for run in runs.values()), n])
-    holders, shards, free = client.who_has(parts), [], workers * (count // len(workers))
-    for run, own_weights in zip(runs.values(), _weight_parts(client, weights, edges), strict=True):
-        own = [parts[number] for number in run]
-        home = max(
-            free, key=lambda worker: sum(worker in holders.get(part.key, ()) for part in own)
-        )
-        free.remove(home)
-        shards.append(submit(client, make_shard, own, own_weights, int(starts[run[0]]), home=home))
-    distributed.wait(shards)
-    for shard in shards:
-        if shard.status == "error":
-            shard.result()
-    return Cluster(client, shards, edges, Whole(n, spherical), threads), sizes

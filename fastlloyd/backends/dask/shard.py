@@ -1,4 +1,4 @@
-"""What runs on a worker: a run of consecutive rows, and the state that is cached beside it.
+"""What runs on a worker: some pieces of the rows, and the state that is cached beside it.
 
 A shard is the value of a Dask future, so the cluster frees it with the future. It travels and is
 recomputed without its state. Every request says which state it needs. A shard that lacks it
@@ -6,7 +6,7 @@ answers ``STALE``, and the driver asks again with the centres or seeds to rebuil
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from fractions import Fraction
 from itertools import islice
@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.checks import as_matrix, as_weights
+from ...data.checks import as_matrix, as_numbers, as_weights
 from ...data.weights import Weights, scale_weights
 from ...kernels.lottery import Lottery
 from ...kernels.measure import Ranges
 from ...kernels.memory import Array
+from ...kernels.stacked import Stacked
 from ...kernels.sums import make_grid
 from ...kernels.threads import Team
 from ...protocols import Distances, Outlier
@@ -52,6 +53,13 @@ class Stamp(NamedTuple):
     restore: Array | None = None  # the centres last assigned to, or all the seeds
 
 
+class Refusal(NamedTuple):
+    """Why the piece that starts at row ``first`` is bad input."""
+
+    first: int
+    error: Exception
+
+
 class Change(NamedTuple):
     """What an assignment did to the exact sums."""
 
@@ -78,8 +86,10 @@ class _Missing(Exception):
 
 
 class Shard:
-    def __init__(self, X: Array, weights: Array | None, first: int) -> None:
-        self.X, self.weights, self.first = X, weights, first
+    """Its pieces start at the rows ``firsts`` of the whole, and follow each other in ``X``."""
+
+    def __init__(self, blocks: list[Array], weights: Array | None, firsts: Array) -> None:
+        self.X, self.weights, self.firsts = Stacked(blocks), weights, firsts
         self._lock, self._whole = threading.Lock(), Whole(0, False)
         self._source: DenseSource | None = None
         self._stamp: tuple[str, int] = "", 0
@@ -87,15 +97,29 @@ class Shard:
         self._last: Any = None  # the last change, or the last candidates
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shard, (self.X, self.weights, self.first)
+        return Shard, (self.X.blocks, self.weights, self.firsts)
 
     def __sizeof__(self) -> int:
         return self.X.nbytes
 
-    def subset(self, positions: Array, first: int) -> "Shard":
-        return Shard(
-            self.X[positions], None if self.weights is None else self.weights[positions], first
-        )
+    def _rows(self, places: Any) -> Any:
+        """From places in ``X`` to rows of the whole."""
+        pieces = np.searchsorted(self.X.edges, places, side="right") - 1
+        return places - self.X.edges[pieces] + self.firsts[pieces]
+
+    def _places(self, rows: Array) -> Array:
+        """From rows of the whole to places in ``X``, leaving out those of other shards."""
+        pieces = np.searchsorted(self.firsts, rows, side="right") - 1
+        places = rows - self.firsts[pieces] + self.X.edges[pieces]
+        return places[(pieces >= 0) & (places < self.X.edges[pieces + 1])]
+
+    def take(self, rows: Array) -> Array:
+        return self.source.take(self._places(rows))
+
+    def subset(self, rows: Array, firsts: Array) -> "Shard":
+        places = self._places(rows)
+        blocks = np.split(self.X[places], np.unique(np.searchsorted(places, self.X.edges))[1:-1])
+        return Shard(blocks, None if self.weights is None else self.weights[places], firsts)
 
     def serve(self, whole: Whole, threads: int, name: str, *args: Any) -> Any:
         with self._lock:
@@ -116,9 +140,8 @@ class Shard:
                 team, None if self.weights is None else self.weights.copy(), whole.largest_weight
             )
             assert whole.ranges is not None
-            self._source = DenseSource(
-                team, self.X, weights, whole.spherical, self.first, whole.ranges
-            )
+            X = self.X if len(self.firsts) > 1 else self.X.blocks[0]
+            self._source = DenseSource(team, X, weights, whole.spherical, known=whole.ranges)
             self._source.grid = make_grid(
                 whole.n, whole.ranges, whole.weights.largest, whole.weights.grain
             )
@@ -127,15 +150,19 @@ class Shard:
     def forget(self) -> None:
         self._stamp, self._state, self._last = ("", 0), None, None
 
-    def survey(self) -> Any:
-        """The type, ranges and largest weight, or the error: the driver raises the first row's."""
-        try:
-            source = DenseSource(
-                Team(self._threads), self.X, Weights(), self._whole.spherical, self.first
-            )
-        except ValueError as error:
-            return error
-        return source.dtype, source.ranges, None if self.weights is None else self.weights.max()
+    def survey(self) -> Refusal | tuple[Any, Ranges, float | None]:
+        """The type of the centres, the ranges and the largest weight."""
+        team, ranges = Team(self._threads), []
+        for piece, (block, first) in enumerate(zip(self.X.blocks, self.firsts, strict=True)):
+            try:
+                if self.weights is not None:
+                    as_weights(self.weights[self.X.edges[piece] :][: len(block)], len(block), first)
+                source = DenseSource(team, block, Weights(), self._whole.spherical, first)
+            except ValueError as error:
+                return Refusal(first, error)
+            ranges.append(source.ranges)
+        largest = None if self.weights is None else float(self.weights.max())
+        return source.dtype, join_ranges(ranges), largest
 
     def scaled_weights(self) -> Weights:
         assert self.weights is not None
@@ -184,7 +211,7 @@ class Shard:
 
     def outliers(self, stamp: Stamp, centers: Array, count: int) -> list[Outlier]:
         found = islice(self._partition(stamp).outliers(centers), count)
-        return [outlier._replace(row=outlier.row + self.first) for outlier in found]
+        return [outlier._replace(row=int(self._rows(outlier.row))) for outlier in found]
 
     def _potential(self, stamp: Stamp, newest: Array) -> DensePotential:
         if self._stamp == stamp[:2]:
@@ -213,27 +240,42 @@ class Shard:
     def seeding_distances(self) -> Distances:
         return self._state.distances() if isinstance(self._state, DensePotential) else Distances()
 
-    def _lottery(self, stamp: Stamp | None, kind: str, detail: Array) -> Lottery | DensePotential:
+    def _lottery(self, stamp: Stamp | None, kind: str, detail: Array) -> Lottery:
         if stamp is None:
-            places = detail - self.first
-            return self.source.weight_lottery(places[(places >= 0) & (places < len(self.X))])
-        return (
-            self._potential(stamp, detail)
-            if kind == "seeds"
-            else self._partition(stamp).lottery(detail)
-        )
+            return self.source.weight_lottery(self._places(detail))
+        if kind == "seeds":
+            return self._potential(stamp, detail).lottery
+        return self._partition(stamp).lottery(detail)
 
-    def mass(self, stamp: Stamp | None, kind: str, detail: Array) -> Fraction:
-        return self._lottery(stamp, kind, detail).total()
+    def masses(self, stamp: Stamp | None, kind: str, detail: Array) -> list[Fraction]:
+        return self._lottery(stamp, kind, detail).totals(self.X.edges)
 
     def draw(self, stamp: Stamp | None, kind: str, detail: Array, tickets: Any) -> Any:
-        return self._lottery(stamp, kind, detail).draw(tickets) + self.first  # type: ignore[operator]
+        return self._rows(self._lottery(stamp, kind, detail).draw(tickets))
 
 
-def make_shard(parts: Sequence[Any], weights: Any, first: int) -> Shard:
+def join_ranges(parts: Sequence[Ranges]) -> Ranges:
+    low, high, grain = np.stack(parts, axis=1)
+    return Ranges(low.min(axis=0), high.max(axis=0), grain.min(axis=0))
+
+
+def check_types(dtypes: Iterable[Any]) -> None:
+    if len({dtype == np.float32 for dtype in dtypes}) > 1:
+        raise TypeError("the chunks of X differ in type: some are float32, and some are not")
+
+
+def make_shard(parts: Sequence[Any], weights: Sequence[Any], firsts: Array) -> Shard:
     blocks = [as_matrix(part, "X") for part in parts]
-    X = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    return Shard(X, None if weights is None else as_weights(weights, len(X), first), first)
+    check_types(dtypes := {block.dtype for block in blocks})
+    if len(dtypes) > 1:
+        blocks = [block.astype(np.float64, copy=False) for block in blocks]
+    if weights[0] is None:
+        return Shard(blocks, None, firsts)
+    spread = [
+        np.broadcast_to(as_numbers(own, "sample_weight"), len(block))
+        for own, block in zip(weights, blocks, strict=True)
+    ]
+    return Shard(blocks, np.concatenate(spread, dtype=np.float64), firsts)
 
 
 def merge_answers(merge: Callable[[list[Any]], Any], answers: list[Any]) -> Any:

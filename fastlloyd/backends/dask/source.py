@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fractions import Fraction
 from functools import cached_property
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from operator import getitem
 from typing import Any
 
@@ -16,29 +16,36 @@ from ...algorithms import ALGORITHMS
 from ...data.checks import as_choice
 from ...data.dense import mean_of
 from ...kernels.means import Means
-from ...kernels.measure import Ranges
 from ...kernels.memory import Array
 from ...kernels.sums import Sums, make_grid
 from ...kernels.threads import Team
 from ...loop.empty import without_copies
 from ...protocols import REFERENCE, Distances, Outlier, Partition, Potential
 from ..dense import move_centers
-from .cluster import Cluster, da, distribute
-from .shard import Stamp, merge_changes
+from .cluster import Cluster
+from .distribute import as_dask_array, distribute
+from .shard import Refusal, Stamp, check_types, join_ranges, merge_changes
 
 
 def _draw(
     cluster: Cluster, stamp: Stamp | None, kind: str, detail: Array, tickets: Array
 ) -> Array | None:
-    """A ticket picks its shard by exact running totals, and goes on as an exact fraction of it."""
-    masses = cluster.ask("mass", stamp, kind, detail)
-    ends, shares = list(accumulate(masses)), dict[int, dict[int, Fraction]]()
+    """A ticket picks its piece by exact running totals, and goes on as a fraction of its shard."""
+    owners, masses = cluster.layout.owners.tolist(), cluster.ask("masses", stamp, kind, detail)
+    totals, unread = [Fraction()] * len(masses), list(map(iter, masses))
+    ends, own_ends, shares = [Fraction()], [], dict[int, dict[int, Fraction]]()
+    for shard in owners:
+        mass = next(unread[shard])
+        totals[shard] += mass
+        ends.append(ends[-1] + mass)
+        own_ends.append(totals[shard])
     if ends[-1] == 0:
         return None
     for place, ticket in enumerate(tickets.tolist()):
         target = Fraction(ticket) * ends[-1]
-        number = bisect_right(ends, target)
-        shares.setdefault(number, {})[place] = 1 - (ends[number] - target) / masses[number]
+        piece = bisect_right(ends, target) - 1
+        shard, own_target = owners[piece], own_ends[piece] - (ends[piece + 1] - target)
+        shares.setdefault(shard, {})[place] = own_target / totals[shard]
     own = {number: (list(share.values()),) for number, share in shares.items()}
     winners = np.empty(len(tickets), np.int64)
     winners[list(chain(*shares.values()))] = np.concatenate(
@@ -51,6 +58,7 @@ class DaskPotential:
     def __init__(self, cluster: Cluster, k: int, trials: int, first: Array) -> None:
         self._cluster, self._seeds = cluster, np.repeat(first, k, axis=0)
         self._stamp = Stamp(uuid.uuid4().hex, 1, (k, trials), self._seeds[:1])
+        self.lottery = self
 
     def draw(self, tickets: Array) -> Array | None:
         return _draw(
@@ -178,13 +186,9 @@ class DaskSource:
         )
 
     def take(self, positions: Array) -> Array:
-        parts, out = self.cluster.split(positions), np.empty((len(positions), self.d))
-        own = {
-            number: (positions[at] - self.cluster.edges[number],) for number, at in parts.items()
-        }
-        for at, rows in zip(
-            parts.values(), self.cluster.ask("ask_source", "take", own=own), strict=True
-        ):
+        parts, out = self.cluster.layout.split(positions), np.empty((len(positions), self.d))
+        own = {shard: (positions[at],) for shard, at in parts.items()}
+        for at, rows in zip(parts.values(), self.cluster.ask("take", own=own), strict=True):
             out[at] = rows
         return out
 
@@ -213,12 +217,7 @@ class DaskSource:
 
     def deliver(self, parts: list[Any], tail: tuple[int, ...] = (), dtype: Any = np.int32) -> Any:
         """A Dask array with the row chunks of the input."""
-        sizes = np.diff(self.cluster.edges).tolist()
-        blocks = [
-            da.from_delayed(part, (size, *tail), dtype)
-            for part, size in zip(parts, sizes, strict=True)
-        ]
-        return da.concatenate(blocks).rechunk({0: self._chunks})
+        return as_dask_array(self.cluster.layout, parts, self._chunks, tail, dtype)
 
     def label(self, centers: Array) -> Any:
         return self.deliver(self.cluster.leave("ask_source", "label", centers))
@@ -241,16 +240,12 @@ class DaskSource:
 def _survey(cluster: Cluster) -> Any:
     """Tell the cluster about the whole data set, and return the type of its centres."""
     reports = cluster.ask("survey")
-    for report in reports:
-        if isinstance(report, Exception):
-            raise report
+    if refusals := [report for report in reports if isinstance(report, Refusal)]:
+        raise min(refusals).error
     dtypes, ranges, weights = zip(*reports, strict=True)
-    if len(set(dtypes)) > 1:
-        raise TypeError("the chunks of X differ in type: some are float32, and some are not")
-    low, high, grain = np.stack(ranges, axis=1)
-    largest = None if weights[0] is None else float(max(weights))
-    whole = Ranges(low.min(axis=0), high.max(axis=0), grain.min(axis=0))
-    cluster.whole = cluster.whole._replace(ranges=whole, largest_weight=largest)
+    check_types(dtypes)
+    largest = None if weights[0] is None else max(weights)
+    cluster.whole = cluster.whole._replace(ranges=join_ranges(ranges), largest_weight=largest)
     if largest is not None:
         scaled = min(cluster.ask("scaled_weights"), key=lambda part: part.grain)
         cluster.whole = cluster.whole._replace(weights=scaled)

@@ -16,6 +16,9 @@ from ...kernels.threads import default_threads
 from .arrays import check_alike, read_array
 from .formats import is_parquet
 
+#: What a worker reads of a .npy file in one task.
+_CHUNK_VALUES = 1 << 24
+
 
 @contextmanager
 def connect(args: Namespace) -> Iterator[bool]:
@@ -59,13 +62,10 @@ def _npy_rows(path: Path, first: int, stop: int, dtype: Any) -> Array:
 
 
 def read_npy(paths: list[Path]) -> Any:
-    from ...backends.dask.cluster import SHARD_BYTES, dask, distributed
+    from ...backends.dask.cluster import dask
 
     mapped, parts = [read_array(path) for path in paths], []
-    dtype, workers = check_alike(paths, mapped), max(len(distributed.get_client().nthreads()), 1)
-    step = max(
-        1, min(-(-sum(map(len, mapped)) // workers), SHARD_BYTES // (8 * mapped[0].shape[1]))
-    )
+    dtype, step = check_alike(paths, mapped), max(1, _CHUNK_VALUES // mapped[0].shape[1])
     for path, X in zip(paths, mapped, strict=True):
         for first, stop in pairwise([*range(0, len(X), step), len(X)]):
             parts.append(
