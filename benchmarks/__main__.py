@@ -23,6 +23,7 @@ PARTS = {
     "refine": features.refine,
     "seeding": features.seeding,
     "dask": cluster.dask_cluster,
+    "dask-ml": cluster.dask_ml,
     "gpu": gpu.gpu,
 }
 

@@ -1,29 +1,32 @@
 """Two one-thread Dask workers against one two-thread process, and against dask-ml."""
 
 import tempfile
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
 import fastlloyd
 
 from .datasets import common_start, enlarged
-from .timing import fastest, fixed, row, take_turns
+from .timing import ITERATIONS, fastest, fixed, row
+
+ROWS, CHUNK, ROUNDS = 2_000_000, 125_000, 7
 
 
-def _read(path, first, count):
-    return np.array(np.load(path, mmap_mode="r")[first : first + count])
+def _read(path, first):
+    return np.array(np.load(path, mmap_mode="r")[first : first + CHUNK])
 
 
-def dask_cluster():
+@contextmanager
+def _on_two_workers(X):
+    """X as a Dask array, already in the memory of a new cluster with Dask's default settings."""
     import dask
     import dask.array as da
-    from dask_ml.cluster import KMeans
     from distributed import Client, LocalCluster, wait
 
-    X, chunk = enlarged("sift", 2_000_000), 125_000
-    options = fixed(start := common_start(X, 1024))
     local = {
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -35,31 +38,48 @@ def dask_cluster():
         Client(workers),
     ):
         np.save(path := Path(folder, "rows.npy"), X)
-        parts = [dask.delayed(_read)(path, first, chunk) for first in range(0, len(X), chunk)]
-        wait(
-            remote := da.concatenate(
-                [da.from_delayed(part, (chunk, 128), X.dtype) for part in parts]
-            ).persist()
+        parts = [dask.delayed(_read)(path, first) for first in range(0, len(X), CHUNK)]
+        chunks = [da.from_delayed(part, (CHUNK, X.shape[1]), X.dtype) for part in parts]
+        wait(remote := da.concatenate(chunks).persist())
+        yield remote
+
+
+def dask_cluster():
+    """The two take turns. No cluster is running while the one process is timed."""
+    X, times = enlarged("sift", ROWS), []
+    options = fixed(common_start(X, 1024))
+    for _ in range(ROUNDS):
+        alone, here = fastest(partial(fastlloyd.kmeans, X, n_threads=2, **options), 60, 2)
+        with _on_two_workers(X) as remote:
+            shared, there = fastest(partial(fastlloyd.kmeans, remote, **options), 60, 2)
+            assert np.array_equal(there.labels, here.labels)
+        assert (there.centers.tobytes(), there.inertia) == (here.centers.tobytes(), here.inertia)
+        times.append((alone, shared, shared / alone))
+        row("one process, two workers, ratio", *times[-1])
+    alone, shared, ratios = zip(*times, strict=True)
+    row("least", min(alone), min(shared), min(shared) / min(alone))
+    row("median", median(alone), median(shared), median(ratios))
+    row("a full pass on the workers, seconds", there.history[1].seconds)
+    with _on_two_workers(X) as remote:
+        seeding = partial(fastlloyd.kmeans, remote[::1000], 50, max_iter=1, random_state=0)
+        row("k-means++, seconds a seed on tiny shards", fastest(seeding, 60, 2)[0] / 50)
+
+
+def dask_ml():
+    from dask_ml.cluster import KMeans
+
+    X = enlarged("sift", ROWS)
+    start = common_start(X, 1024)
+    with _on_two_workers(X) as remote:
+        ours, result = fastest(partial(fastlloyd.kmeans, remote, **fixed(start)), 60, 2)
+        theirs, model = fastest(
+            partial(KMeans(1024, init=start, max_iter=ITERATIONS, tol=0).fit, remote)
         )
-        runs = take_turns(
-            {
-                "one process": partial(fastlloyd.kmeans, X, n_threads=2, **options),
-                "two workers": partial(fastlloyd.kmeans, remote, **options),
-            }
-        )
-        assert len({fit.centers.tobytes() for _, fit in runs.values()}) == 1
-        for name, (seconds, fit) in runs.items():
-            row(
-                name,
-                seconds,
-                f"{fit.history[1].seconds:.3g} s a full pass, "
-                f"{fit.history[-1].seconds:.3g} s the last",
-            )
-        seconds, _ = fastest(
-            partial(fastlloyd.kmeans, remote[::1000], 50, max_iter=1, random_state=0)
-        )
-        row("k-means++, seconds a seed on tiny shards", seconds / 50)
-        row(
-            "dask-ml, for 2 of the iterations",
-            fastest(partial(KMeans(1024, init=start, max_iter=2, tol=0).fit, remote))[0],
-        )
+    row("fastlloyd", ours, result.n_iter, result.inertia)
+    row(
+        "dask-ml",
+        theirs,
+        model.n_iter_,
+        float(model.inertia_),
+        f"{theirs / ours:.1f} times as long",
+    )

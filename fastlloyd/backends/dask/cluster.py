@@ -10,7 +10,8 @@ import numpy as np
 from ...extras import require
 from ...kernels.memory import Array
 from .layout import Layout
-from .shard import STALE, Shard, Stamp, Whole, merge_answers, serve_all
+from .messages import STALE, Stamp, Whole, merge_answers
+from .shard import Shard, serve_all
 
 dask, distributed = require("dask", "dask"), require("distributed", "dask")
 
@@ -28,16 +29,26 @@ class Cluster:
         self.whole, self._threads = whole, threads
         self._workers: dict[str, int] = {}
         self._homes: dict[int, str] = {}
+        self._answers: list[Any] = []
 
     def submit(self, function: Callable[..., Any], *args: Any, home: str | None = None) -> Any:
         return submit(self.client, function, *args, home=home)
 
     def when_ready(self) -> "Cluster":
-        distributed.wait(self.shards)
-        for shard in self.shards:
-            if shard.status == "error":
-                shard.result()
+        try:
+            distributed.wait(self.shards)
+            for shard in self.shards:
+                if shard.status == "error":
+                    shard.result()
+        except BaseException:
+            self.close()
+            raise
         return self
+
+    def close(self) -> None:
+        """Free what is on the workers, as a traceback may keep the futures alive for long."""
+        for future in (*self.shards, *self._answers):
+            future.release()
 
     def _place(self) -> None:
         """Share the shards out evenly when the workers change, moving as few as possible."""
@@ -86,11 +97,10 @@ class Cluster:
                 self.submit(merge_answers, merge, futures[i : i + FAN_IN])
                 for i in range(0, len(futures), FAN_IN)
             ]
-        try:
-            answers = self.client.gather(futures)
-        finally:
-            for future in futures:
-                future.release()
+        # Only now are the last answers freed. The client pauses 10 ms after each batch of
+        # messages, so freeing them first would hold up this request.
+        self._answers = futures
+        answers = self.client.gather(futures)
 
         def in_order(parts: list[list[Any]]) -> list[Any]:
             found = {

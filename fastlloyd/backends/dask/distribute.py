@@ -13,7 +13,8 @@ from ...extras import require
 from ...kernels.memory import Array
 from .cluster import Cluster, distributed, live_workers, submit
 from .layout import Layout, Piece, cut_up, share_out
-from .shard import Whole, make_shard
+from .messages import Whole
+from .shard import make_shard
 
 da = require("dask.array", "dask")
 

@@ -6,79 +6,34 @@ answers ``STALE``, and the driver asks again with the centres or seeds to rebuil
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from enum import Enum
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...data.checks import as_matrix, as_numbers, as_weights
 from ...data.weights import Weights, scale_weights
 from ...kernels.lottery import Lottery
-from ...kernels.measure import Ranges
 from ...kernels.memory import Array
+from ...kernels.parcels import pack
 from ...kernels.stacked import Stacked
-from ...kernels.sums import make_grid
 from ...kernels.threads import Team
 from ...protocols import Distances, Outlier
 from ...seeding.potential import DensePotential
 from ..dense import DensePartition, DenseSource
-
-
-class Answer(Enum):
-    STALE = "stale"
-
-
-STALE = Answer.STALE
-
-
-class Whole(NamedTuple):
-    """What a shard must know of the whole data set."""
-
-    n: int
-    spherical: bool
-    ranges: Ranges | None = None
-    largest_weight: float | None = None  # in the user's units
-    weights: Weights = Weights()  # with no values
-
-
-class Stamp(NamedTuple):
-    """A state: after ``step`` assignments of a run, or ``step`` seeds of a seeding."""
-
-    run: str
-    step: int
-    method: Any  # the algorithm, or k and the number of trials
-    restore: Array | None = None  # the centres last assigned to, or all the seeds
-
-
-class Refusal(NamedTuple):
-    """Why the piece that starts at row ``first`` is bad input."""
-
-    first: int
-    error: Exception
-
-
-class Change(NamedTuple):
-    """What an assignment did to the exact sums."""
-
-    clusters: Array
-    limbs: Array
-    moved: int
-    spent: Distances
-
-
-def merge_changes(changes: Sequence[Change]) -> Change:
-    if len(changes) == 1:
-        return changes[0]
-    clusters = np.unique(np.concatenate([change.clusters for change in changes]))
-    limbs = np.zeros((len(clusters), *changes[0].limbs.shape[1:]))
-    for change in changes:
-        limbs[np.searchsorted(clusters, change.clusters)] += change.limbs
-    return Change(
-        clusters, limbs, sum(c.moved for c in changes), sum((c.spent for c in changes), Distances())
-    )
+from .messages import (
+    MIXED_TYPES,
+    STALE,
+    Change,
+    Refusal,
+    Stamp,
+    Survey,
+    Whole,
+    merge_answers,
+    merge_surveys,
+)
 
 
 class _Missing(Exception):
@@ -139,30 +94,27 @@ class Shard:
             weights = scale_weights(
                 team, None if self.weights is None else self.weights.copy(), whole.largest_weight
             )
-            assert whole.ranges is not None
             X = self.X if len(self.firsts) > 1 else self.X.blocks[0]
             self._source = DenseSource(team, X, weights, whole.spherical, known=whole.ranges)
-            self._source.grid = make_grid(
-                whole.n, whole.ranges, whole.weights.largest, whole.weights.grain
-            )
+            self._source.grid = whole.grid()
         return self._source
 
     def forget(self) -> None:
         self._stamp, self._state, self._last = ("", 0), None, None
 
-    def survey(self) -> Refusal | tuple[Any, Ranges, float | None]:
-        """The type of the centres, the ranges and the largest weight."""
-        team, ranges = Team(self._threads), []
-        for piece, (block, first) in enumerate(zip(self.X.blocks, self.firsts, strict=True)):
+    def survey(self) -> Survey | Refusal:
+        team, surveys, largest = Team(self._threads), [], None
+        for block, start, first in zip(self.X.blocks, self.X.edges[:-1], self.firsts, strict=True):
             try:
                 if self.weights is not None:
-                    as_weights(self.weights[self.X.edges[piece] :][: len(block)], len(block), first)
+                    largest = as_weights(
+                        self.weights[start:][: len(block)], len(block), first
+                    ).max()
                 source = DenseSource(team, block, Weights(), self._whole.spherical, first)
             except ValueError as error:
                 return Refusal(first, error)
-            ranges.append(source.ranges)
-        largest = None if self.weights is None else float(self.weights.max())
-        return source.dtype, join_ranges(ranges), largest
+            surveys.append(Survey(source.dtype, source.ranges, largest))
+        return merge_surveys(surveys)
 
     def scaled_weights(self) -> Weights:
         assert self.weights is not None
@@ -172,9 +124,11 @@ class Shard:
     def ask_source(self, name: str, *args: Any) -> Any:
         return getattr(self.source, name)(*args)
 
-    def column_sums(self) -> Array:
+    def column_sums(self) -> Change:
         assert self._whole.ranges is not None
-        return self.source.column_sums(self._whole.n, self._whole.ranges).limbs.sum(axis=0)
+        return Change(
+            pack(self.source.column_sums(self._whole.n, self._whole.ranges)), 0, Distances()
+        )
 
     def _partition(self, stamp: Stamp, centers: Array | None = None) -> DensePartition:
         if self._stamp != stamp[:2]:
@@ -193,15 +147,13 @@ class Shard:
 
     def _change(self, centers: Array) -> Change:
         """The sums here hold only what has not yet been reported."""
-        moved, sums = self._state.relabel(centers), self._state.sums
-        clusters = np.flatnonzero(sums.touched.any(axis=0))
-        limbs = sums.limbs[:, clusters].sum(axis=0)
-        sums.limbs[:, clusters], sums.touched[:] = 0, False
-        return Change(clusters, limbs, moved, self._state.spent())
+        moved = self._state.relabel(centers)
+        return Change(pack(self._state.sums), moved, self._state.spent())
 
     def assign(self, stamp: Stamp, centers: Array) -> Change:
         """Step on from ``stamp``. A repeated request gets the same answer."""
         if self._stamp != (stamp.run, stamp.step + 1) or self._last is None:
+            centers = centers.astype(np.float64, copy=False)
             self._partition(stamp, centers)
             self._last, self._stamp = self._change(centers), (stamp.run, stamp.step + 1)
         return self._last
@@ -254,20 +206,11 @@ class Shard:
         return self._rows(self._lottery(stamp, kind, detail).draw(tickets))
 
 
-def join_ranges(parts: Sequence[Ranges]) -> Ranges:
-    low, high, grain = np.stack(parts, axis=1)
-    return Ranges(low.min(axis=0), high.max(axis=0), grain.min(axis=0))
-
-
-def check_types(dtypes: Iterable[Any]) -> None:
-    if len({dtype == np.float32 for dtype in dtypes}) > 1:
-        raise TypeError("the chunks of X differ in type: some are float32, and some are not")
-
-
 def make_shard(parts: Sequence[Any], weights: Sequence[Any], firsts: Array) -> Shard:
     blocks = [as_matrix(part, "X") for part in parts]
-    check_types(dtypes := {block.dtype for block in blocks})
-    if len(dtypes) > 1:
+    if len({block.dtype for block in blocks}) > 1:
+        if any(block.dtype == np.float32 for block in blocks):
+            raise TypeError(MIXED_TYPES)
         blocks = [block.astype(np.float64, copy=False) for block in blocks]
     if weights[0] is None:
         return Shard(blocks, None, firsts)
@@ -276,10 +219,6 @@ def make_shard(parts: Sequence[Any], weights: Sequence[Any], firsts: Array) -> S
         for own, block in zip(weights, blocks, strict=True)
     ]
     return Shard(blocks, np.concatenate(spread, dtype=np.float64), firsts)
-
-
-def merge_answers(merge: Callable[[list[Any]], Any], answers: list[Any]) -> Any:
-    return STALE if any(answer is STALE for answer in answers) else merge(answers)
 
 
 def serve_all(

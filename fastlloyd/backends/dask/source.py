@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from operator import getitem
 from typing import Any
@@ -17,6 +17,7 @@ from ...data.checks import as_choice
 from ...data.dense import mean_of
 from ...kernels.means import Means
 from ...kernels.memory import Array
+from ...kernels.parcels import unpack
 from ...kernels.sums import Sums, make_grid
 from ...kernels.threads import Team
 from ...loop.empty import without_copies
@@ -24,7 +25,7 @@ from ...protocols import REFERENCE, Distances, Outlier, Partition, Potential
 from ..dense import move_centers
 from .cluster import Cluster
 from .distribute import as_dask_array, distribute
-from .shard import Refusal, Stamp, check_types, join_ranges, merge_changes
+from .messages import Refusal, Stamp, add_distances, merge_changes, merge_surveys
 
 
 def _draw(
@@ -84,14 +85,14 @@ class DaskPotential:
         self._stamp = self._stamp._replace(step=step, restore=self._seeds[:step])
 
     def distances(self) -> Distances:
-        return sum(self._cluster.ask("seeding_distances"), Distances())
+        return self._cluster.ask("seeding_distances", merge=add_distances)
 
 
 class DaskPartition:
     def __init__(self, source: "DaskSource", algorithm: str, k: int) -> None:
         self._cluster, self._n, self._spent = source.cluster, source.n, Distances()
-        weights = source.cluster.whole.weights
-        grid = make_grid(source.n, source.ranges, weights.largest, weights.grain)
+        grid = source.cluster.whole.grid()
+        self._merge = partial(merge_changes, grid, k, source.d)
         self._sums = Sums(source.team, grid, k, source.d)
         self._means = Means(
             source.team, grid, k, source.d, source.dtype == np.float32, source.spherical
@@ -100,9 +101,9 @@ class DaskPartition:
 
     def assign(self, centers: Array) -> int:
         centers = centers.copy()
-        change = self._cluster.ask("assign", self._stamp, centers, merge=merge_changes)
+        change = self._cluster.ask("assign", self._stamp, _narrowed(centers), merge=self._merge)
         self._stamp = self._stamp._replace(step=self._stamp.step + 1, restore=centers)
-        self._sums.include(change.clusters, change.limbs)
+        unpack(change.parcel, self._sums)
         self._means.take(self._sums)
         self._spent += change.spent
         return change.moved
@@ -142,9 +143,7 @@ class DaskPartition:
         return _draw(self._cluster, self._stamp, "centers", centers, tickets)
 
     def labels(self) -> list[Any]:
-        self._spent += self._cluster.ask(
-            "ask_partition", self._stamp, "spent", merge=_add_distances
-        )
+        self._spent += self._cluster.ask("ask_partition", self._stamp, "spent", merge=add_distances)
         return self._cluster.leave("ask_partition", self._stamp, "labels")
 
     def spent(self) -> Distances:
@@ -152,8 +151,11 @@ class DaskPartition:
         return spent
 
 
-def _add_distances(parts: list[Distances]) -> Distances:
-    return sum(parts, Distances())
+def _narrowed(centers: Array) -> Array:
+    """In half the bytes, if that loses nothing."""
+    with np.errstate(over="ignore"):
+        single = centers.astype(np.float32)
+    return single if np.array_equal(single, centers) else centers
 
 
 def _label_pairs(first: Array, second: Array) -> Array:
@@ -172,7 +174,8 @@ class DaskSource:
     @cached_property
     def mean_variance(self) -> float:
         sums = Sums(self.team, make_grid(self.n, self.ranges, 1.0, 1.0), 1, self.d)
-        sums.include(np.zeros(1, np.int64), self.cluster.ask("column_sums", merge=sum))
+        merge = partial(merge_changes, sums.grid, 1, self.d)
+        unpack(self.cluster.ask("column_sums", merge=merge).parcel, sums)
         return float(
             self.cluster.ask("ask_source", "scatter", mean_of(sums), merge=sum) / (self.n * self.d)
         )
@@ -239,17 +242,15 @@ class DaskSource:
 
 def _survey(cluster: Cluster) -> Any:
     """Tell the cluster about the whole data set, and return the type of its centres."""
-    reports = cluster.ask("survey")
-    if refusals := [report for report in reports if isinstance(report, Refusal)]:
-        raise min(refusals).error
-    dtypes, ranges, weights = zip(*reports, strict=True)
-    check_types(dtypes)
-    largest = None if weights[0] is None else max(weights)
-    cluster.whole = cluster.whole._replace(ranges=join_ranges(ranges), largest_weight=largest)
+    survey = cluster.ask("survey", merge=merge_surveys)
+    if isinstance(survey, Refusal):
+        raise survey.error
+    dtype, ranges, largest = survey
+    cluster.whole = cluster.whole._replace(ranges=ranges, largest_weight=largest)
     if largest is not None:
         scaled = min(cluster.ask("scaled_weights"), key=lambda part: part.grain)
         cluster.whole = cluster.whole._replace(weights=scaled)
-    return dtypes[0]
+    return dtype
 
 
 @contextmanager
@@ -260,6 +261,6 @@ def open_source(X: Any, sample_weight: Any, spherical: bool, team: Team) -> Iter
         source = DaskSource(cluster, chunks, _survey(cluster), team)
         clusters = source.clusters
         yield source
-    finally:  # a traceback may keep the futures alive for long
-        for shard in chain(*(each.shards for each in clusters)):
-            shard.release()
+    finally:
+        for each in clusters:
+            each.close()
