@@ -52,7 +52,7 @@ def dask_cluster():
         alone, here = fastest(partial(fastlloyd.kmeans, X, n_threads=2, **options), 60, 2)
         with _on_two_workers(X) as remote:
             shared, there = fastest(partial(fastlloyd.kmeans, remote, **options), 60, 2)
-            assert np.array_equal(there.labels, here.labels)
+            assert np.array_equal(there.labels.compute(), here.labels)
         assert (there.centers.tobytes(), there.inertia) == (here.centers.tobytes(), here.inertia)
         times.append((alone, shared, shared / alone))
         row("one process, two workers, ratio", *times[-1])

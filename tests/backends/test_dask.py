@@ -11,12 +11,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from support import assert_same, blobs
 
 import fastlloyd
 from fastlloyd.backends.dask import cluster as placing
 from fastlloyd.backends.dask import distribute
+from fastlloyd.backends.dask.messages import STALE
 
 X, WEIGHTS = (
     blobs(3000, 20, dtype=np.float32),
@@ -82,9 +83,68 @@ def test_same_bits_as_one_machine(client, options):
     assert same_fit(UNEVEN, **options).labels.chunks == UNEVEN.chunks[:1]
 
 
+def dealt_out(client, rows, size):
+    """Chunks that lie on the two workers in turn."""
+    workers, chunks = sorted(client.nthreads()), np.split(rows, len(rows) // size)
+    futures = [
+        client.submit(np.copy, chunk, workers=workers[i % 2], pure=False)
+        for i, chunk in enumerate(chunks)
+    ]
+    wait(futures)
+    return da.concatenate([da.from_delayed(f, chunks[0].shape, rows.dtype) for f in futures])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"init": "random", "n_init": 2, "sample_weight": WEIGHTS, "train_size": 9},
+        {"init": "k-means||", "sample_weight": WEIGHTS, "train_size": 900},
+        {"init": X[[0] * 40], "n_clusters": 40},
+    ],
+)
+def test_shards_of_chunks_that_are_not_adjacent(client, options):
+    same_fit(dealt_out(client, X, 500), **options)
+
+
+def test_ties_and_errors_go_by_the_row_not_the_shard(client):
+    rows = np.zeros((40, 1))
+    rows[[15, 25], 0] = 1, -1
+    same_fit(dealt_out(client, rows, 10), rows, init=rows[:2], n_clusters=2)
+    rows[[15, 25]] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 15"):
+        fastlloyd.kmeans(dealt_out(client, rows, 10), 2)
+    with pytest.raises(ValueError, match="negative in row 15"):
+        fastlloyd.kmeans(
+            dealt_out(client, X[:40], 10), 2, sample_weight=np.nan_to_num(rows[:, 0], nan=-1)
+        )
+
+
+def test_chunks_are_neither_moved_nor_copied_and_bounds_stay_put(client, monkeypatch):
+    once, answers = placing.Cluster._ask_once, []
+
+    def addresses(dask_worker):
+        values = list(dask_worker.data.values())
+        read = {
+            b.ctypes.data for shard in values if hasattr(shard, "firsts") for b in shard.X.blocks
+        }
+        return read, {v.ctypes.data for v in values if getattr(v, "shape", ()) == (500, 20)}
+
+    def look(step):
+        for read, held in client.run(addresses).values():
+            assert read == held and len(held) == 3
+
+    monkeypatch.setattr(
+        placing.Cluster, "_ask_once", lambda *args: answers.append(once(*args)) or answers[-1]
+    )
+    assert nothing_is_left(client)
+    fastlloyd.kmeans(dealt_out(client, X, 500), 6, init=X[:6], max_iter=4, callback=look)
+    assert all(len(pair) == 2 and not any(one is STALE for one in pair) for pair in answers)
+
+
 def test_shards_with_many_duplicates(client):
     rows = blobs(2000, 2)[np.random.default_rng(0).integers(2000, size=140_000)]
-    same_fit(da.from_array(rows, 70_000), rows, n_clusters=16, n_local_trials=1)
+    same_fit(dealt_out(client, rows, 35_000), rows, n_clusters=16, n_local_trials=1)
 
 
 def test_refine(client):
@@ -128,11 +188,11 @@ def test_answers_merge_in_a_tree_over_many_shards_and_workers(client, monkeypatc
 
 
 def test_traffic_does_not_grow_with_the_rows(client, monkeypatch):
-    gather, sizes = Client.gather, []
+    once, sizes = placing.Cluster._ask_once, []
     monkeypatch.setattr(
-        Client,
-        "gather",
-        lambda *args: sizes.append(len(pickle.dumps(answer := gather(*args)))) or answer,
+        placing.Cluster,
+        "_ask_once",
+        lambda *args: sizes.append(len(pickle.dumps((args[1:], answer := once(*args))))) or answer,
     )
     for n in (2000, 200_000):
         fastlloyd.kmeans(
@@ -143,7 +203,7 @@ def test_traffic_does_not_grow_with_the_rows(client, monkeypatch):
 
 @pytest.mark.parametrize("phase", ["seeding", "iterating"])
 def test_a_worker_dies_and_another_joins(client, phase, monkeypatch):
-    ask, calls = placing.Cluster.ask, []
+    ask, calls = placing.Cluster.collect, []
 
     def ask_through_faults(self, name, *args, **options):
         calls.append(name)
@@ -156,7 +216,7 @@ def test_a_worker_dies_and_another_joins(client, phase, monkeypatch):
         return ask(self, name, *args, **options)
 
     monkeypatch.setattr(distribute, "SHARD_BYTES", 100_000)
-    monkeypatch.setattr(placing.Cluster, "ask", ask_through_faults)
+    monkeypatch.setattr(placing.Cluster, "collect", ask_through_faults)
     same_fit(UNEVEN.rechunk(300), n_clusters=12, algorithm="cohort")
     client.cluster.scale(2)
     assert wait_until(lambda: len(client.nthreads()) == 2)

@@ -11,6 +11,7 @@ from fastlloyd.backends import local_source
 from fastlloyd.kernels.accumulator import accumulators, add_by_label, exact_dot, rounded_totals
 from fastlloyd.kernels.lottery import Lottery
 from fastlloyd.kernels.memory import aligned
+from fastlloyd.kernels.parcels import Parcel, pack, unpack
 from fastlloyd.kernels.rows import ABSENT
 from fastlloyd.kernels.sums import Sums
 from fastlloyd.kernels.threads import Team
@@ -117,3 +118,40 @@ def test_tickets_among_a_few_rows():
 def test_many_rows_too_light_to_count():
     values = np.concatenate((np.full(50_000, 0.9 * 2.0**-60), [1.0]))
     assert Lottery(Team(1), values, ABSENT).draw(np.array([20_000.5 * 0.9 * 2.0**-60])) == [20_000]
+
+
+def exact_sums(sums):
+    return np.vectorize(Fraction, otypes=[object])(sums.limbs).sum(axis=(0, 2)).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_parcels_lose_nothing(kind, dtype):
+    random = np.random.default_rng(0)
+    weights = random.random(63) if dtype == np.float64 else None
+    source = local_source(awkward(kind, 63, 9, dtype=dtype), weights, "euclidean", Team(3))
+    sent, received, kept = (Sums(source.team, source.grid, 4, 9) for _ in range(3))
+    labels = aligned((63,), np.int32)
+    for labels[:] in random.integers(4, size=(5, 63)):
+        sent.follow(source.rows, labels)
+        kept.follow(source.rows, labels)
+        unpack(pack(sent), received)
+        assert exact_sums(received) == exact_sums(kept) and not sent.limbs.any()
+
+
+def test_a_change_that_fits_takes_one_term():
+    source = local_source(np.array([[1e-30], [1], [3], [1]]), None, "euclidean", Team(1))
+    sums, labels = Sums(source.team, source.grid, 3, 1), aligned((4,), np.int32)
+    labels[:] = 0, 0, 2, 2
+    sums.follow(source.rows, labels)
+    clusters = pack(sums).clusters.tolist()
+    assert clusters.count(0) > 1 and clusters[-2:] == [0, 2]
+
+
+def test_limbs_carry_however_many_parcels_arrive():
+    source = local_source(np.array([[1.0], [2.0**-90]]), None, "euclidean", Team(1))
+    sums, terms = Sums(source.team, source.grid, 1, 1), np.zeros((5000, 8))
+    first, second = np.spacing(source.grid.cutters[:2, 0])
+    terms[:, 0] = first / 4 + second  # all of it is cut into the second limb
+    unpack(Parcel(np.zeros(5000, np.int32), terms), sums)
+    assert exact_sums(sums)[0][0] == 5000 * Fraction(terms[0, 0])

@@ -1,24 +1,24 @@
 """The driver's side of the shards: placing them, and asking all of them one question."""
 
-import uuid
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...extras import require
 from ...kernels.memory import Array
+from .graph import Graph, distributed, live_workers
 from .layout import Layout
 from .messages import STALE, Stamp, Whole, merge_answers
 from .shard import Shard, serve_all
-
-dask, distributed = require("dask", "dask"), require("distributed", "dask")
 
 #: Answers merged by one task of the tree.
 FAN_IN = 8
 #: A larger argument is sent once and passed from worker to worker.
 _SHARED_BYTES = 1 << 20
+
+Merge = Callable[[list[Any]], Any]
 
 
 class Cluster:
@@ -30,20 +30,13 @@ class Cluster:
         self._workers: dict[str, int] = {}
         self._homes: dict[int, str] = {}
         self._answers: list[Any] = []
-
-    def submit(self, function: Callable[..., Any], *args: Any, home: str | None = None) -> Any:
-        return submit(self.client, function, *args, home=home)
-
-    def when_ready(self) -> "Cluster":
         try:
-            distributed.wait(self.shards)
-            for shard in self.shards:
-                if shard.status == "error":
-                    shard.result()
+            distributed.wait(shards)
+            client.gather([shard for shard in shards if shard.status == "error"])
+            self._place()
         except BaseException:
             self.close()
             raise
-        return self
 
     def close(self) -> None:
         """Free what is on the workers, as a traceback may keep the futures alive for long."""
@@ -65,104 +58,88 @@ class Cluster:
             home = self._homes[number] = min(load, key=load.__getitem__)
             load[home] += 1
 
-    def _serve(self, numbers: list[int], own: list[Any], merge: Any, name: str, args: Any) -> Any:
-        home = self._homes[numbers[0]]
-        shards, threads = (
-            [self.shards[number] for number in numbers],
-            self._threads or self._workers[home],
-        )
-        return self.submit(
-            serve_all, shards, own, self.whole, threads, merge, name, *args, home=home
-        )
-
-    def _ask_once(
-        self, name: str, args: Any, own: Mapping[int, tuple[Any, ...]], merge: Any
-    ) -> Any:
-        self._place()
+    def _request(
+        self, groups: list[Mapping[int, tuple[Any, ...]]], merge: Merge | None, name: str, args: Any
+    ) -> tuple[Graph, list[Any]]:
+        """A task for each group of shards that have one home."""
+        graph, tasks = Graph(), []
+        shared = len(self._workers) > 2
         args = [
-            self.submit(np.asarray, a)
-            if getattr(a, "nbytes", 0) > _SHARED_BYTES and len(self._workers) > 2
-            else a
+            graph.add(np.asarray, a) if shared and getattr(a, "nbytes", 0) > _SHARED_BYTES else a
             for a in args
         ]
-        groups = defaultdict(list)
+        for own in groups:
+            home = self._homes[min(own)]
+            threads = self._threads or self._workers[home]
+            serve = partial(serve_all, own, self.whole, threads, merge, name)
+            tasks.append(graph.add(serve, [self.shards[n] for n in own], *args, home=home))
+        return graph, tasks
+
+    def _ask_once(
+        self, name: str, args: Any, own: Mapping[int, tuple[Any, ...]], merge: Merge | None
+    ) -> list[Any]:
+        groups: dict[str, dict[int, tuple[Any, ...]]] = defaultdict(dict)
         for number in own:
-            groups[self._homes[number]].append(number)
-        futures = [
-            self._serve(numbers, [own[n] for n in numbers], merge, name, args)
-            for numbers in groups.values()
-        ]
-        while merge and len(futures) > FAN_IN:
-            futures = [
-                self.submit(merge_answers, merge, futures[i : i + FAN_IN])
-                for i in range(0, len(futures), FAN_IN)
+            groups[self._homes[number]][number] = own[number]
+        graph, tasks = self._request(list(groups.values()), merge, name, args)
+        while merge and len(tasks) > FAN_IN:
+            tasks = [
+                graph.add(merge_answers, merge, tasks[i : i + FAN_IN])
+                for i in range(0, len(tasks), FAN_IN)
             ]
-        # Only now are the last answers freed. The client pauses 10 ms after each batch of
-        # messages, so freeing them first would hold up this request.
-        self._answers = futures
-        answers = self.client.gather(futures)
+        # All else waits until the workers are busy, even freeing the last answers: the client
+        # pauses for 10 ms after each batch of messages.
+        self._answers = graph.start(self.client, tasks)
+        self._place()
+        return [answer for _, answer in distributed.as_completed(self._answers, with_results=True)]
 
-        def in_order(parts: list[list[Any]]) -> list[Any]:
-            found = {
-                n: answer
-                for numbers, part in zip(groups.values(), parts, strict=True)
-                for n, answer in zip(numbers, part, strict=True)
-            }
-            return [found[number] for number in own]
-
-        return merge_answers(merge or in_order, answers)
-
-    def ask(
+    def collect(
         self,
         name: str,
         *args: Any,
+        merge: Merge | None,
         own: Mapping[int, tuple[Any, ...]] | None = None,
-        merge: Callable[[list[Any]], Any] | None = None,
-    ) -> Any:
+    ) -> list[Any]:
         """Call a method of every shard, or of those with ``own`` arguments.
 
-        The answers are listed, or merged in a tree. A stamp's means of restoring its state is
-        sent only if some shard turns out to need it.
+        With ``merge``, the answers are merged in a tree, down to a few. A stamp's means of
+        restoring its state is sent only if some shard turns out to need it.
         """
         own = dict.fromkeys(range(len(self.shards)), ()) if own is None else own
         light = [arg._replace(restore=None) if isinstance(arg, Stamp) else arg for arg in args]
-        if (answer := self._ask_once(name, light, own, merge)) is STALE:
-            answer = self._ask_once(name, args, own, merge)
-        return answer
+        answers = self._ask_once(name, light, own, merge)
+        if any(answer is STALE for answer in answers):
+            answers = self._ask_once(name, args, own, merge)
+        return answers
+
+    def ask(self, name: str, *args: Any, merge: Merge) -> Any:
+        return merge(self.collect(name, *args, merge=merge))
+
+    def ask_each(
+        self, name: str, *args: Any, own: Mapping[int, tuple[Any, ...]] | None = None
+    ) -> list[Any]:
+        """Each shard's answer, in the order of ``own``."""
+        own = dict.fromkeys(range(len(self.shards)), ()) if own is None else own
+        found = ChainMap(*self.collect(name, *args, merge=None, own=own))
+        return [found[number] for number in own]
 
     def leave(self, name: str, *args: Any) -> list[Any]:
-        """Like :meth:`ask`, but each shard's answer stays on the cluster, as a future."""
-        self._place()
-        futures = [
-            self._serve([number], [()], _only, name, args) for number in range(len(self.shards))
-        ]
-        distributed.wait(futures)
+        """Each shard's answer stays on the cluster, as a future."""
+        graph, tasks = self._request([{n: ()} for n in range(len(self.shards))], _only, name, args)
+        distributed.wait(futures := graph.start(self.client, tasks))
         return futures
 
     def subset(self, positions: Array) -> "Cluster":
-        layout = self.layout.subset(positions)
-        shards = [
-            self.submit(
+        layout, graph = self.layout.subset(positions), Graph()
+        tasks = [
+            graph.add(
                 Shard.subset, self.shards[old], positions[at], layout.edges[layout.pieces_of(new)]
             )
             for new, (old, at) in enumerate(self.layout.split(positions).items())
         ]
         whole = self.whole._replace(n=len(positions))
-        return Cluster(self.client, shards, layout, whole, self._threads).when_ready()
-
-
-def live_workers(client: Any) -> dict[str, int]:
-    """Each worker's threads, once there is any worker."""
-    while not (workers := client.nthreads()):
-        client.wait_for_workers(1)
-    return workers
+        return Cluster(self.client, graph.start(self.client, tasks), layout, whole, self._threads)
 
 
 def _only(answers: list[Any]) -> Any:
     return answers[0]
-
-
-def submit(client: Any, function: Callable[..., Any], *args: Any, home: str | None = None) -> Any:
-    place = {"workers": [home], "allow_other_workers": True} if home else {}
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        return client.submit(function, *args, key=f"fastlloyd-{uuid.uuid4().hex}", **place)

@@ -11,7 +11,8 @@ import numpy as np
 from ...data.checks import MAX_ROWS, check_shape, is_remote
 from ...extras import require
 from ...kernels.memory import Array
-from .cluster import Cluster, distributed, live_workers, submit
+from .cluster import Cluster
+from .graph import Graph, distributed, live_workers
 from .layout import Layout, Piece, cut_up, share_out
 from .messages import Whole
 from .shard import make_shard
@@ -75,15 +76,15 @@ def distribute(
     def rows_of(piece: Piece) -> Any:
         """A part of a chunk is cut off where the chunk lies, so that only that part travels."""
         chunk, part = chunks[piece.chunk], slice(piece.start, piece.stop)
-        return chunk if piece.size == sizes[piece.chunk] else submit(client, getitem, chunk, part)
+        return chunk if piece.size == sizes[piece.chunk] else graph.add(getitem, chunk, part)
 
-    shards = []
+    graph, shards = Graph(), []
     for shard, (home, run) in enumerate(zip(homes, runs, strict=True)):
         own = layout.pieces_of(shard)
         args = [rows_of(piece) for piece in run], [weight_parts[p] for p in own], layout.edges[own]
-        shards.append(submit(client, make_shard, *args, home=home))
-    cluster = Cluster(client, shards, layout, Whole(sum(sizes), spherical), threads)
-    return cluster.when_ready(), sizes
+        shards.append(graph.add(make_shard, *args, home=home))
+    whole = Whole(sum(sizes), spherical)
+    return Cluster(client, graph.start(client, shards), layout, whole, threads), sizes
 
 
 def as_dask_array(

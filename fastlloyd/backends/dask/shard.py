@@ -6,7 +6,7 @@ answers ``STALE``, and the driver asks again with the centres or seeds to rebuil
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from itertools import islice
 from typing import Any
@@ -222,21 +222,21 @@ def make_shard(parts: Sequence[Any], weights: Sequence[Any], firsts: Array) -> S
 
 
 def serve_all(
-    shards: list[Shard],
-    own_args: list[tuple[Any, ...]],
+    own_args: Mapping[int, tuple[Any, ...]],
     whole: Whole,
     threads: int,
     merge: Callable[[list[Any]], Any] | None,
     name: str,
+    shards: list[Shard],
     *args: Any,
 ) -> Any:
-    """One request to all the shards of a worker."""
+    """One request to all the shards of a worker. Without ``merge``, answers go by number."""
     args = tuple(
         np.require(arg, requirements=("C", "W")) if isinstance(arg, np.ndarray) else arg
         for arg in args
     )
     answers = [
         shard.serve(whole, threads, name, *args, *own)
-        for shard, own in zip(shards, own_args, strict=True)
+        for shard, own in zip(shards, own_args.values(), strict=True)
     ]
-    return merge_answers(merge or list, answers)
+    return merge_answers(merge or (lambda each: dict(zip(own_args, each, strict=True))), answers)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fractions import Fraction
 from functools import cached_property, partial
 from itertools import chain, islice
-from operator import getitem
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def _draw(
     cluster: Cluster, stamp: Stamp | None, kind: str, detail: Array, tickets: Array
 ) -> Array | None:
     """A ticket picks its piece by exact running totals, and goes on as a fraction of its shard."""
-    owners, masses = cluster.layout.owners.tolist(), cluster.ask("masses", stamp, kind, detail)
+    owners, masses = cluster.layout.owners.tolist(), cluster.ask_each("masses", stamp, kind, detail)
     totals, unread = [Fraction()] * len(masses), list(map(iter, masses))
     ends, own_ends, shares = [Fraction()], [], dict[int, dict[int, Fraction]]()
     for shard in owners:
@@ -50,7 +50,7 @@ def _draw(
     own = {number: (list(share.values()),) for number, share in shares.items()}
     winners = np.empty(len(tickets), np.int64)
     winners[list(chain(*shares.values()))] = np.concatenate(
-        cluster.ask("draw", stamp, kind, detail, own=own)
+        cluster.ask_each("draw", stamp, kind, detail, own=own)
     )
     return winners
 
@@ -69,7 +69,7 @@ class DaskPotential:
     def contenders(self, candidates: Array) -> list[int]:
         self._candidates = candidates
         if len(candidates) > 1:
-            savings = self._cluster.ask(
+            savings = self._cluster.ask_each(
                 "savings", self._stamp, self._seeds[self._stamp.step - 1], candidates
             )
             self._savings = [sum(parts, Fraction()) for parts in zip(*savings, strict=True)]
@@ -101,12 +101,15 @@ class DaskPartition:
 
     def assign(self, centers: Array) -> int:
         centers = centers.copy()
-        change = self._cluster.ask("assign", self._stamp, _narrowed(centers), merge=self._merge)
+        changes = self._cluster.collect(
+            "assign", self._stamp, _narrowed(centers), merge=self._merge
+        )
         self._stamp = self._stamp._replace(step=self._stamp.step + 1, restore=centers)
-        unpack(change.parcel, self._sums)
+        for change in changes:
+            unpack(change.parcel, self._sums)
+            self._spent += change.spent
         self._means.take(self._sums)
-        self._spent += change.spent
-        return change.moved
+        return sum(change.moved for change in changes)
 
     def _total(self, name: str, *args: Any) -> Any:
         return self._cluster.ask("ask_partition", self._stamp, name, *args, merge=sum)
@@ -120,7 +123,7 @@ class DaskPartition:
     def outliers(self, centers: Array) -> Iterator[Outlier]:
         given, count = 0, 16
         while True:  # the first few of the whole are among the first few of the shards
-            found = chain(*self._cluster.ask("outliers", self._stamp, centers, count))
+            found = chain(*self._cluster.ask_each("outliers", self._stamp, centers, count))
             ordered = without_copies(
                 sorted(found, key=lambda outlier: (-outlier.distance, outlier.row))
             )
@@ -191,7 +194,7 @@ class DaskSource:
     def take(self, positions: Array) -> Array:
         parts, out = self.cluster.layout.split(positions), np.empty((len(positions), self.d))
         own = {shard: (positions[at],) for shard, at in parts.items()}
-        for at, rows in zip(parts.values(), self.cluster.ask("take", own=own), strict=True):
+        for at, rows in zip(parts.values(), self.cluster.ask_each("take", own=own), strict=True):
             out[at] = rows
         return out
 
@@ -228,14 +231,12 @@ class DaskSource:
     def nearest(self, centers: Array, m: int) -> tuple[Any, Any]:
         pairs, tail = self.cluster.leave("ask_source", "nearest", centers, m), (m,) * (m > 1)
         labels, distances = (
-            [self.cluster.submit(getitem, pair, i) for pair in pairs] for i in (0, 1)
+            self.cluster.client.map(itemgetter(i), pairs, pure=False) for i in (0, 1)
         )
         return self.deliver(labels, tail), self.deliver(distances, tail, np.float64)
 
     def same_partition(self, first: list[Any], second: list[Any]) -> bool:
-        found = [
-            self.cluster.submit(_label_pairs, *both) for both in zip(first, second, strict=True)
-        ]
+        found = self.cluster.client.map(_label_pairs, first, second, pure=False)
         pairs = np.unique(np.concatenate(self.cluster.client.gather(found)))
         return len(pairs) == len(np.unique(pairs >> 32)) == len(np.unique(pairs & 0xFFFFFFFF))
 
@@ -248,7 +249,7 @@ def _survey(cluster: Cluster) -> Any:
     dtype, ranges, largest = survey
     cluster.whole = cluster.whole._replace(ranges=ranges, largest_weight=largest)
     if largest is not None:
-        scaled = min(cluster.ask("scaled_weights"), key=lambda part: part.grain)
+        scaled = min(cluster.ask_each("scaled_weights"), key=lambda part: part.grain)
         cluster.whole = cluster.whole._replace(weights=scaled)
     return dtype
 

@@ -62,7 +62,7 @@ def _npy_rows(path: Path, first: int, stop: int, dtype: Any) -> Array:
 
 
 def read_npy(paths: list[Path]) -> Any:
-    from ...backends.dask.cluster import dask
+    from ...backends.dask.graph import dask
 
     mapped, parts = [read_array(path) for path in paths], []
     dtype, step = check_alike(paths, mapped), max(1, _CHUNK_VALUES // mapped[0].shape[1])
@@ -91,7 +91,7 @@ def _parquet_rows(path: Path, plan: Any) -> tuple[Array, Array]:
 
 def read_parquet(paths: list[Path], plan: Any) -> tuple[Any, Any]:
     """The rows, a chunk for each file, and the weights if there are any."""
-    from ...backends.dask.cluster import dask, distributed
+    from ...backends.dask.graph import dask, distributed
 
     client = distributed.get_client()
     files = client.persist(
