@@ -23,12 +23,12 @@ class Checkpoint:
         self.runs: dict[int, tuple[Array, list[Iteration]]] = {}
         self._written = time.monotonic()
 
-    def load(self) -> None:
+    def load(self, earlier: Callable[[], dict[str, object]]) -> None:
+        """``earlier`` gives the identity as version 0.1.0 wrote it."""
         header, arrays = read_archive(self.path, "checkpoint")
         saved = header["identity"]
-        if changed := [
-            name for name, value in self._identity().items() if saved.get(name) != value
-        ]:
+        changed = [name for name, value in self._identity().items() if saved.get(name) != value]
+        if changed and saved != earlier():
             raise ValueError(
                 f"{self.path} is from a fit with different {', '.join(changed)}, so it "
                 "cannot be resumed"

@@ -3,8 +3,10 @@
 import gc
 import os
 import pickle
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import dask.array as da
 import dask.dataframe as dd
@@ -18,6 +20,8 @@ import fastlloyd
 from fastlloyd.backends.dask import cluster as placing
 from fastlloyd.backends.dask import distribute
 from fastlloyd.backends.dask.messages import STALE
+from fastlloyd.interfaces.cli import main
+from fastlloyd.workflows.checkpoint import Checkpoint
 
 X, WEIGHTS = (
     blobs(3000, 20, dtype=np.float32),
@@ -255,8 +259,6 @@ def test_what_cannot_work_is_refused_by_name(client):
 
 
 def test_command_line_on_a_cluster(client, tmp_path):
-    from fastlloyd.interfaces.cli import main
-
     table = (
         pd.DataFrame(X[:600])
         .add_prefix("x")
@@ -293,3 +295,43 @@ def test_command_line_on_a_cluster(client, tmp_path):
             assert (tmp_path / "here" / name).read_bytes() == (
                 tmp_path / "there" / name
             ).read_bytes()
+
+
+def interrupted_fit(monkeypatch, *words):
+    write = Checkpoint.write
+
+    def write_and_stop(self):
+        write(self)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "write", write_and_stop)
+        assert main([*words, "--checkpoint-every", "0"]) == 130
+
+
+def test_checkpoints_move_between_machines(client, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.arange(3000.0).reshape(-1, 3) ** 2 % 1009)
+    here = [
+        "fit",
+        "x.npy",
+        "-k",
+        "9",
+        "--init",
+        "random",
+        "--n-init",
+        "1",
+        "--max-iter",
+        "4",
+        "--no-report",
+        "--out",
+    ]
+    there = ["--scheduler", client.scheduler.address]
+    assert main([*here, "whole"]) == 0
+    interrupted_fit(monkeypatch, *here, "a", *there)
+    interrupted_fit(monkeypatch, *here, "b")
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/cluster-checkpoint-v1", "c")
+    for out, place in (("a", []), ("b", there), ("c", there)):
+        assert main([*here, out, "--resume", *place]) == 0
+        assert "Resuming after 1 iterations" in capsys.readouterr().err
+        assert Path(out, "centers.npy").read_bytes() == Path("whole/centers.npy").read_bytes()

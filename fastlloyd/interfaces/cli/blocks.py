@@ -23,8 +23,12 @@ BLOCK_CELLS = 1 << 23
 IN_MEMORY_BYTES = 1 << 28
 
 
+def _block_rows(X: Any) -> int:
+    return X.shape[0] if is_sparse(X) else max(1, BLOCK_CELLS // X.shape[1])
+
+
 def blocks_of(X: Any) -> Iterator[Any]:
-    step = X.shape[0] if is_sparse(X) else max(1, BLOCK_CELLS // X.shape[1])
+    step = _block_rows(X)
     return (X[first : first + step] for first in range(0, X.shape[0], step))
 
 
@@ -84,5 +88,10 @@ def _digest(block: Any) -> bytes:
     return digest.digest()
 
 
-def fingerprint(X: Any) -> str:
+def fingerprint_of_chunks(X: Any) -> str:
     return hashlib.sha256(b"".join(map_blocks(_digest, X))).hexdigest()
+
+
+def fingerprint(X: Any) -> str:
+    """The same on one machine and on any cluster."""
+    return fingerprint_of_chunks(X.rechunk({0: _block_rows(X)}) if is_remote(X) else X)

@@ -3,7 +3,9 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from ...workflows.kmeans import kmeans
 from ...workflows.minibatch import minibatch_kmeans
 from ...workflows.result import KMeansResult
 from .arrays import read_array
-from .blocks import fingerprint
+from .blocks import fingerprint, fingerprint_of_chunks
 from .console import Answer, say
 from .dataset import Dataset, open_dataset
 from .labels import write_centers, write_labels
@@ -70,17 +72,17 @@ def _cluster(args: Namespace, data: Dataset, resuming: bool) -> KMeansResult:
         "refine": args.refine,
     }
 
-    def identity() -> dict[str, Any]:
+    def identity(digest: Callable[[Any], str] = fingerprint) -> dict[str, Any]:
         return options | {
             "init": args.init if args.init in INITS else fingerprint(options["init"]),
             "k": args.k,
-            "data": fingerprint(data.X),
-            "weights": None if data.weights is None else fingerprint(data.weights[:, None]),
+            "data": digest(data.X),
+            "weights": None if data.weights is None else digest(data.weights[:, None]),
         }
 
     checkpoint = Checkpoint(args.out / CHECKPOINT, identity, args.checkpoint_every)
     if resuming:
-        checkpoint.load()
+        checkpoint.load(earlier=partial(identity, fingerprint_of_chunks))
         say(
             "Resuming after "
             f"{sum(len(history) for _, history in checkpoint.runs.values())} iterations."

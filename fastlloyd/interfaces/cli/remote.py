@@ -16,8 +16,8 @@ from ...kernels.threads import default_threads
 from .arrays import check_alike, read_array
 from .formats import is_parquet
 
-#: What a worker reads of a .npy file in one task.
-_CHUNK_VALUES = 1 << 24
+#: The most that a worker reads of a .npy file at once. Checkpoints of 0.1.0 hashed these chunks.
+_CHUNK_VALUES = 1 << 27
 
 
 @contextmanager
@@ -62,10 +62,11 @@ def _npy_rows(path: Path, first: int, stop: int, dtype: Any) -> Array:
 
 
 def read_npy(paths: list[Path]) -> Any:
-    from ...backends.dask.graph import dask
+    from ...backends.dask.graph import dask, distributed
 
     mapped, parts = [read_array(path) for path in paths], []
-    dtype, step = check_alike(paths, mapped), max(1, _CHUNK_VALUES // mapped[0].shape[1])
+    dtype, workers = check_alike(paths, mapped), max(len(distributed.get_client().nthreads()), 1)
+    step = max(1, min(-(-sum(map(len, mapped)) // workers), _CHUNK_VALUES // mapped[0].shape[1]))
     for path, X in zip(paths, mapped, strict=True):
         for first, stop in pairwise([*range(0, len(X), step), len(X)]):
             parts.append(
