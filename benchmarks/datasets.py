@@ -60,10 +60,8 @@ def _text():
         huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
         for name in ("tokenizer.json", "onnx/model.onnx")
     )
-    tokenizer, session = (
-        tokenizers.Tokenizer.from_file(vocabulary),
-        onnxruntime.InferenceSession(weights),
-    )
+    tokenizer = tokenizers.Tokenizer.from_file(vocabulary)
+    session = onnxruntime.InferenceSession(weights)
     tokenizer.padding = None
     sentences = np.random.default_rng(0).permutation(definitions())[:100_000].tolist()
     encoded = [encoding.ids for encoding in tokenizer.compile().encode_batch(sentences)]

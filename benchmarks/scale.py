@@ -68,10 +68,8 @@ def auto():
     sets |= {f"noise x {d}": random.random((50_000, d), np.float32) for d in (4, 16, 128)}
     row("data", *(f"k = {k}" for k in (10, 50, 100, 500)))
     for name, X in sets.items():
-        cells, names = (
-            [],
-            ["auto", "lloyd", "hamerly", "yinyang", "cohort"] + ["boxes"] * (X.shape[1] <= 4),
-        )
+        cells = []
+        names = ["auto", "lloyd", "hamerly", "yinyang", "cohort"] + ["boxes"] * (X.shape[1] <= 4)
         for k in (10, 50, 100, 500):
             fit = partial(fastlloyd.kmeans, X, **fixed(common_start(X, k)))
             times = {
@@ -143,11 +141,9 @@ def command_line():
             )
             row(name, *(f"{kind} {seconds:.2f} s" for kind, (seconds, _) in runs.items()))
         np.save(path, enlarged("sift", 8_000_000))
-        began, process, private = (
-            time.perf_counter(),
-            subprocess.Popen([*command, "-k", "256", "--max-iter", "25"]),
-            0,
-        )
+        began = time.perf_counter()
+        process = subprocess.Popen([*command, "-k", "256", "--max-iter", "25"])
+        private = 0
         while process.poll() is None:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                 private = (

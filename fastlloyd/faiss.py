@@ -65,10 +65,8 @@ def _unweighted_inertia(
             exact_dot(partition.data.team, ABSENT, partition.distances(centers))
         ), partition.sizes()
     # The sums give it without a pass over the rows, and far more precisely than faiss has it.
-    sums, sizes = (
-        partition.sums.limbs.sum(axis=0).sum(axis=1)[:, : centers.shape[1]],
-        partition.weights(),
-    )
+    sums = partition.sums.limbs.sum(axis=0).sum(axis=1)[:, : centers.shape[1]]
+    sizes = partition.weights()
     terms = ((sizes[:, None] * centers - 2 * sums) * centers).sum(axis=1)
     return max(math.fsum([lengths, *terms.tolist()]), 0.0), sizes
 

@@ -94,10 +94,8 @@ def convergence(result: KMeansResult, ax: Any = None) -> Any:
 
 def pca(result: KMeansResult, X: Any, ax: Any = None, sample_size: int = 3000) -> Any:
     """A sample of the rows of ``X`` on its first two principal components, coloured by cluster."""
-    ax, source = (
-        _axes(ax),
-        local_source(result.prepare(X), None, result.settings["metric"], make_team(None)),
-    )
+    ax = _axes(ax)
+    source = local_source(result.prepare(X), None, result.settings["metric"], make_team(None))
     centers = as_centers(result.centers, "result.centers", source.d)
     size = min(sample_size, source.n, max(100, 20_000_000 // source.d))
     sample = source.subset(np.sort(np.random.default_rng(0).choice(source.n, size, replace=False)))
@@ -105,10 +103,8 @@ def pca(result: KMeansResult, X: Any, ax: Any = None, sample_size: int = 3000) -
     mean = rows.mean(axis=0)
     rows -= mean
     _, spreads, axes = np.linalg.svd(rows, full_matrices=False)
-    axes, shares = (
-        np.pad(axes, ((0, 1), (0, 0)))[:2].T,
-        np.append(spreads**2 / max((spreads**2).sum(), 1e-300), 0),
-    )
+    axes = np.pad(axes, ((0, 1), (0, 0)))[:2].T
+    shares = np.append(spreads**2 / max((spreads**2).sum(), 1e-300), 0)
     points, centers = rows @ axes, (centers - mean) @ axes
     colors = require("matplotlib", "plot").colormaps["tab10" if len(centers) <= 10 else "tab20"]
     ax.scatter(*points.T, c=colors(labels % colors.N), s=6, linewidths=0, rasterized=True)

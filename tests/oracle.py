@@ -96,10 +96,8 @@ def winner(masses, ticket):
 
 
 def plus_plus(X, k, seed, weights=None, trials=None):
-    random, weights = (
-        np.random.RandomState(seed),
-        exact(np.ones(len(X)) if weights is None else weights),
-    )
+    random = np.random.RandomState(seed)
+    weights = exact(np.ones(len(X)) if weights is None else weights)
     seeds = [winner(weights, random.random_sample())]
     closest = distances(X, X[seeds])[:, 0]
     for tickets in random.random_sample((k - 1, trials or 2 + int(math.log(k)))):

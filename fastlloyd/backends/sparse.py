@@ -107,10 +107,8 @@ class SparseSource(LocalSource):
 
     @cached_property
     def mean_variance(self) -> float:
-        means, mean = (
-            Means(self.team, self.grid_for(Weights(), self.d), 1, self.d, False, False),
-            np.zeros((1, self.d)),
-        )
+        means = Means(self.team, self.grid_for(Weights(), self.d), 1, self.d, False, False)
+        mean = np.zeros((1, self.d))
         means.take_afresh(
             np.zeros(1, np.int64), np.zeros(self.n, np.int32), self.weight_rows(ABSENT), self.rows
         )
@@ -177,10 +175,8 @@ class SparsePartition(LocalPartition):
 
     def __init__(self, data: SparseSource, algorithm: str, k: int) -> None:
         super().__init__(data, k)
-        self.data, self._search = (
-            data,
-            Inverted(data.team, data.rows, prune=algorithm == "inverted"),
-        )
+        self.data = data
+        self._search = Inverted(data.team, data.rows, prune=algorithm == "inverted")
         self.row_labels, self._means = self._search.labels, data.make_means(k)
         self._weight_sums = Sums(data.team, data.grid_for(data.weights, 1), k, 1)
         self._weights = Means(data.team, self._weight_sums.grid, k, 1, False, False)

@@ -195,12 +195,10 @@ class KMeans(_Clusterer):
     ) -> None:
         self.n_clusters, self.init, self.n_init, self.max_iter = n_clusters, init, n_init, max_iter
         self.tol, self.verbose, self.random_state, self.copy_x = tol, verbose, random_state, copy_x
-        self.algorithm, self.metric, self.empty, self.train_size = (
-            algorithm,
-            metric,
-            empty,
-            train_size,
-        )
+        self.algorithm = algorithm
+        self.metric = metric
+        self.empty = empty
+        self.train_size = train_size
         self.refine, self.verify, self.n_threads, self.device = refine, verify, n_threads, device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -273,12 +271,10 @@ class MiniBatchKMeans(_Clusterer):
         metric: str = "euclidean",
         n_threads: int | None = None,
     ) -> None:
-        self.n_clusters, self.init, self.max_iter, self.batch_size = (
-            n_clusters,
-            init,
-            max_iter,
-            batch_size,
-        )
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
         self.verbose, self.compute_labels, self.random_state = verbose, compute_labels, random_state
         self.tol, self.max_no_improvement, self.init_size = tol, max_no_improvement, init_size
         self.n_init, self.reassignment_ratio = n_init, reassignment_ratio

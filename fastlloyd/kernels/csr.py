@@ -119,10 +119,8 @@ def make_index(all_centers: Csr, chosen: Array, d: int) -> Index:
     shape, width = (len(all_centers.squares), d), round_up(len(chosen), 8)
     by_column = csr_array(all_centers[2::-1], shape)[chosen].tocsc()
     crowded = np.flatnonzero(np.diff(by_column.indptr) * 12 > width)
-    dense, dense_of = (
-        aligned((len(crowded), width), np.float64, zero=True),
-        np.full(d, -1, np.int32),
-    )
+    dense = aligned((len(crowded), width), np.float64, zero=True)
+    dense_of = np.full(d, -1, np.int32)
     dense[:, : len(chosen)], dense_of[crowded] = (
         by_column[:, crowded].T.toarray(),
         np.arange(len(crowded)),

@@ -142,10 +142,8 @@ class Means:
         self.team, self.grid, self._single = team, grid, single
         #: Each cluster's weight when its mean was last taken.
         self.weights = np.zeros(k)
-        means, (fresh, unsure) = (
-            aligned((k, len(grid.grain)), np.float64),
-            np.zeros((2, k), np.bool_),
-        )
+        means = aligned((k, len(grid.grain)), np.float64)
+        fresh, unsure = np.zeros((2, k), np.bool_)
         self._taken = Taken(means, self.weights, fresh, unsure, single and not spherical, d)
         self._zeros = np.zeros(d if spherical else 0)
         self._buffers = row_buffers(team, d, 3)

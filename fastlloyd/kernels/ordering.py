@@ -64,11 +64,9 @@ def _bisect(
     key_buffers: Array,
 ) -> None:
     """Halve one group again and again, cutting only at multiples of ``leaf``."""
-    x, direction, spare = (
-        at(buffers[worker], 0),
-        at(buffers[worker, 1], 0),
-        at(buffers[worker, 2], 0),
-    )
+    x = at(buffers[worker], 0)
+    direction = at(buffers[worker, 1], 0)
+    spare = at(buffers[worker, 2], 0)
     listed, keys = at(order, 0), at(key_buffers[worker], -starts[task])
     stops = stack(64, np.int64)
     start, stops[0], depth = starts[task], starts[task + 1], 0

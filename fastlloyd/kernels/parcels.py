@@ -75,10 +75,8 @@ def _unpack(limbs: Array, cutters: Array, clusters: Array, terms: Array) -> None
 def pack(sums: Sums) -> Parcel:
     """Take out all that the touched clusters hold."""
     touched, (count, width) = np.flatnonzero(sums.touched.any(axis=0)), sums.grid.cutters.shape
-    clusters, terms = (
-        np.empty(len(touched) * count, np.int32),
-        np.empty((len(touched) * count, width)),
-    )
+    clusters = np.empty(len(touched) * count, np.int32)
+    terms = np.empty((len(touched) * count, width))
     used = _pack(sums.limbs, touched, clusters, terms)
     sums.touched[:] = False
     return Parcel(clusters[:used], terms[:used])

@@ -40,11 +40,9 @@ class Rows(NamedTuple):
 
     def part(self, span: slice) -> "Rows":
         first, stop, _ = span.indices(self.n)
-        address, scales, weights = (
-            self.address + first * self.stride,
-            self.scales[span],
-            self.weights[span],
-        )
+        address = self.address + first * self.stride
+        scales = self.scales[span]
+        weights = self.weights[span]
         return self._replace(address=address, n=stop - first, scales=scales, weights=weights)
 
 

@@ -139,13 +139,11 @@ def _follow(
     if shared:
         for place in range(start, end):
             at(after, place)[0] = at(labels, place)[0]
-        copy, lowest, highest, start, end = (
-            0,
-            k * task // tasks,
-            k * (task + 1) // tasks,
-            first,
-            stop,
-        )
+        copy = 0
+        lowest = k * task // tasks
+        highest = k * (task + 1) // tasks
+        start = first
+        end = stop
     x, listed, arrivals = at(buffers[worker], 0), stack(_CHUNK_ROOM, np.int32), 0
     lead = 2 + 16 * CACHE_LINE // (rows.row_bytes + CACHE_LINE)
     while start < end:

@@ -85,10 +85,8 @@ def _prange_is_safe() -> bool:
 @functools.lru_cache(256)
 def _share_out(first: int, count: int, workers: int) -> Any:
     """Each worker's range of tasks, on a cache line of its own."""
-    edges, queues = (
-        first + np.arange(workers + 1) * count // workers,
-        np.zeros((workers, 16), np.int64),
-    )
+    edges = first + np.arange(workers + 1) * count // workers
+    queues = np.zeros((workers, 16), np.int64)
     queues[:, 0], queues[:, 1] = edges[:-1], edges[1:]
     return queues
 

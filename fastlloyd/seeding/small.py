@@ -17,12 +17,10 @@ MARGIN = 2.0**-38
 @serial
 def _seed(rows: Rows, tickets: Array, seeds: Array, X: Array, tried: Array, running: Array) -> bool:
     """Fill in ``seeds`` after the first, or return False if a ticket is too close to call."""
-    digits, closest, best, trial = (
-        stack(DIGITS, np.int64),
-        at(tried[0], 0),
-        at(tried[1], 0),
-        at(tried[2], 0),
-    )
+    digits = stack(DIGITS, np.int64)
+    closest = at(tried[0], 0)
+    best = at(tried[1], 0)
+    trial = at(tried[2], 0)
     for i in range(rows.n):
         read_row(rows, i, at(X[i], 0))
     for i in range(rows.n):

@@ -61,11 +61,9 @@ class SparsePotential:
         self.adopt(0)
 
     def contenders(self, candidates: Array) -> list[int]:
-        count, width, compressed = (
-            len(candidates),
-            self._tried.shape[1],
-            compress(self._team, candidates),
-        )
+        count = len(candidates)
+        width = self._tried.shape[1]
+        compressed = compress(self._team, candidates)
         entries = compressed.columns, np.repeat(np.arange(count), np.diff(compressed.starts))
         savings = aligned((self._team.size, width), np.float64, zero=True)
         self._by_column[entries] = compressed.values

@@ -155,10 +155,8 @@ def choose_k(
     with progress_bar(progress, "choosing k", len(ks)) as advance:
         for k in ks:
             result = results[k] = fit(X, k)
-            own, half = (
-                result.labels[chosen],
-                max((result.settings["train_size"] or source.n) // 2, k),
-            )
+            own = result.labels[chosen]
+            half = max((result.settings["train_size"] or source.n) // 2, k)
             split = 1 < len(np.unique(own)) < size
             others = (fit(X, k, train_size=half).labels[chosen] for _ in range(repeats))
             row = {

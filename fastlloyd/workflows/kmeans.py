@@ -158,10 +158,8 @@ def kmeans(
             labelled = Runner(k, name, Rules(0, 0.0), verify).run_from(everything, outcome.centers)
             labelled.seconds = {"labelling": labelled.seconds["iterating"]}
             count_work(stats, everything, labelled)
-        labels, inertia = (
-            everything.deliver(labelled.labels),
-            everything.unscale(labelled.outcome.inertia),
-        )
+        labels = everything.deliver(labelled.labels)
+        inertia = everything.unscale(labelled.outcome.inertia)
     stats.empty_clusters = k - labelled.occupied
     if stats.empty_clusters and not _quiet:
         message = (

@@ -112,10 +112,8 @@ def fit_minibatch(
     judged = source.subset(random.randint(0, source.n, plan.init_size))
     starts = (seed_on_sample(source, k, init, plan.init_size, random) for _ in range(plan.n_init))
     start = min(starts, key=lambda centers: score(judged, centers)[1] if plan.n_init > 1 else 0)
-    model, steps = (
-        MiniBatch(start, plan.reassignment_ratio, random),
-        plan.max_iter * source.n // plan.batch_size,
-    )
+    model = MiniBatch(start, plan.reassignment_ratio, random)
+    steps = plan.max_iter * source.n // plan.batch_size
     lottery, means = source.weight_lottery(_NONE) if source.weighted else None, None
     labeller = None
     if isinstance(source, DenseSource):  # the centres stay among the rows and the start

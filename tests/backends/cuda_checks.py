@@ -82,10 +82,8 @@ def test_bad_rows_are_named():
 def test_the_products_keep_their_error_bound(d):
     xp, points = device.arrays(), np.abs(blobs(64, d))  # one sign, so that truncation adds up
     codes = screen.encode(xp, xp.asarray(points), xp.zeros(d), 1.0).directions
-    cosines, unit = (
-        device.to_host(device.products(codes[:24], codes)) / screen.LEVEL**2,
-        oracle.unit(points),
-    )
+    cosines = device.to_host(device.products(codes[:24], codes)) / screen.LEVEL**2
+    unit = oracle.unit(points)
     assert 0 < np.abs(cosines - unit[:24] @ unit.T).max() < screen.cosine_error(d)
 
 

@@ -23,10 +23,8 @@ from fastlloyd.backends.dask.messages import STALE
 from fastlloyd.interfaces.cli import main
 from fastlloyd.workflows.checkpoint import Checkpoint
 
-X, WEIGHTS = (
-    blobs(3000, 20, dtype=np.float32),
-    np.random.default_rng(0).random(3000) * (np.arange(3000) > 700),
-)
+X = blobs(3000, 20, dtype=np.float32)
+WEIGHTS = np.random.default_rng(0).random(3000) * (np.arange(3000) > 700)
 UNEVEN = da.from_array(X, ((1, 0, 699, 2000, 0, 300), (15, 5)))
 
 
@@ -46,10 +44,8 @@ def client():
 
 def same_fit(remote, rows=X, remote_options=None, **options):
     options = {"n_clusters": 6, "random_state": 0, "max_iter": 6, **options}
-    result, expected = (
-        fastlloyd.kmeans(remote, **options | (remote_options or {})),
-        fastlloyd.kmeans(rows, **options),
-    )
+    result = fastlloyd.kmeans(remote, **options | (remote_options or {}))
+    expected = fastlloyd.kmeans(rows, **options)
     assert_same(result, expected)
     assert [step.moved for step in result.history] == [step.moved for step in expected.history]
     return result

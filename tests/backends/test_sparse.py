@@ -35,10 +35,8 @@ def test_same_as_dense_away_from_ties(dtype, metric):
 @pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("init", ["k-means++", "random", "k-means||"])
 def test_one_answer_with_and_without_pruning(init, whole):
-    X, options = (
-        documents(3000, whole=whole),
-        {"init": init, "n_init": 1, "random_state": 0, "tol": 0},
-    )
+    X = documents(3000, whole=whole)
+    options = {"init": init, "n_init": 1, "random_state": 0, "tol": 0}
     expected = fastlloyd.kmeans(X, 80, algorithm="lloyd", n_threads=1, **options)
     result = fastlloyd.kmeans(X, 80, verify=True, n_threads=3, **options)
     assert_same(result, expected)

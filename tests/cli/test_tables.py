@@ -205,10 +205,8 @@ def test_parquet_with_a_list_column(cli):
     )
     table.to_parquet("e.parquet")
     cli("fit e.parquet -k 4 --out o --cosine --id-column id --drop-missing")
-    found, expected = (
-        pd.read_parquet("o/labels.parquet"),
-        fastlloyd.kmeans(X, 4, metric="cosine", random_state=0),
-    )
+    found = pd.read_parquet("o/labels.parquet")
+    expected = fastlloyd.kmeans(X, 4, metric="cosine", random_state=0)
     np.testing.assert_array_equal(np.load("o/centers.npy"), expected.centers, strict=True)
     assert (
         found.id.tolist() == table.id.tolist()

@@ -59,10 +59,8 @@ def test_plain_plus_plus_draws_in_proportion_to_distance():
     from fastlloyd.backends import local_source, make_team
     from fastlloyd.seeding.plusplus import plus_plus
 
-    source, tickets = (
-        local_source(POINTS, None, "euclidean", make_team(1)),
-        (np.arange(541) + 0.5) / 541,
-    )
+    source = local_source(POINTS, None, "euclidean", make_team(1))
+    tickets = (np.arange(541) + 0.5) / 541
     counts = np.bincount([plus_plus(source, A, np.array([[ticket]]))[0][1] for ticket in tickets])
     assert (counts[A], counts[B], counts[D]) == (0, 4 * 1.25, 4 * 52)
 

@@ -72,10 +72,8 @@ def test_pipelines_searches_names_and_pickles(cls):
 
 
 def test_our_own_options():
-    X, options = (
-        blobs(500, 6),
-        {"metric": "cosine", "refine": True, "train_size": 300, "random_state": 0},
-    )
+    X = blobs(500, 6)
+    options = {"metric": "cosine", "refine": True, "train_size": 300, "random_state": 0}
     model = fastlloyd.KMeans(7, verify=True, n_threads=3, **options).fit(X)
     assert_same(model.result_, fastlloyd.kmeans(X, 7, **options))
     assert model.score(X * 2) == -model.inertia_
@@ -83,10 +81,8 @@ def test_our_own_options():
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_mini_batch_follows_scikit_learn(weighted):
-    X, weights = (
-        blobs(5000, 5, clusters=12),
-        np.random.default_rng(0).random(5000) if weighted else None,
-    )
+    X = blobs(5000, 5, clusters=12)
+    weights = np.random.default_rng(0).random(5000) if weighted else None
     ours, theirs = (
         module.MiniBatchKMeans(12, batch_size=200, random_state=0).fit(X, sample_weight=weights)
         for module in (fastlloyd, sklearn.cluster)

@@ -19,11 +19,9 @@ from fastlloyd.kernels.threads import Team
 
 def assert_means(X, weights, labellings, k):
     source = local_source(X, weights, "euclidean", Team(3))
-    sums, means, centers = (
-        Sums(source.team, source.grid, k, source.d),
-        source.make_means(k),
-        np.zeros((k, source.d)),
-    )
+    sums = Sums(source.team, source.grid, k, source.d)
+    means = source.make_means(k)
+    centers = np.zeros((k, source.d))
     labels, weights = aligned((len(X),), np.int32), np.ones(len(X)) if weights is None else weights
     for labels[:] in labellings:
         sums.follow(source.rows, labels)
@@ -79,10 +77,8 @@ def test_limbs_have_room_for_every_row():
 
 def test_accumulators():
     random = np.random.default_rng(0)
-    values, weights = (
-        random.normal(size=9000) * 10.0 ** random.uniform(-100, 100, 9000),
-        random.random(9000),
-    )
+    values = random.normal(size=9000) * 10.0 ** random.uniform(-100, 100, 9000)
+    weights = random.random(9000)
     assert exact_dot(Team(2), weights, values) == oracle.exact(weights) @ oracle.exact(values)
     assert exact_dot(Team(1), ABSENT, np.array([1.7e308, 5e-324, -1.7e308])) == Fraction(5e-324)
     digits, labels = accumulators(4), random.integers(3, size=9000, dtype=np.int32)

@@ -50,10 +50,8 @@ class Search:
     def assign(self, centers: Array) -> Distances:
         rows, xp, k = self._rows, self._rows.xp, len(centers)
         due, on_device, counted = self._due(centers), xp.asarray(centers), xp.zeros(1, np.int64)
-        coded, error = (
-            screen.encode(xp, on_device, rows.origin, self._gain),
-            np.float32(screen.cosine_error(rows.d)),
-        )
+        coded = screen.encode(xp, on_device, rows.origin, self._gain)
+        error = np.float32(screen.cosine_error(rows.d))
         step, screened = max(8, min(rows.table_bytes // 4, 2**31 - 1) // k // 8 * 8), 0
         for block in rows.blocks():
             listed, codes = xp.flatnonzero(due[block.span]), rows.codes(block, self._gain)
@@ -89,10 +87,8 @@ class DeviceSums:
             team, make_grid(rows.n, rows.ranges, weights.largest, weights.grain), k, rows.d
         )
         self._weights = xp.asarray(weights.values) if len(weights.values) else xp.ones(rows.n)
-        self._counted, self._cutters = (
-            xp.full(rows.n, -1, np.int32),
-            xp.asarray(self.sums.grid.cutters),
-        )
+        self._counted = xp.full(rows.n, -1, np.int32)
+        self._cutters = xp.asarray(self.sums.grid.cutters)
         self._quanta = self._cutters / (1.5 * 2.0**52)
         self._limbs = xp.zeros(self.sums.limbs.shape[1:], np.int64)
 
@@ -165,10 +161,8 @@ class CudaPotential:
 
     def __init__(self, team: Team, rows: DeviceRows, weights: Array, first: Array) -> None:
         xp, self._team, self._rows, self._weights, self._count = rows.xp, team, rows, weights, 0
-        self._closest, self.lottery = (
-            xp.full(rows.n, UNSEEDED),
-            Lottery(team, np.full(rows.n, UNSEEDED), weights),
-        )
+        self._closest = xp.full(rows.n, UNSEEDED)
+        self.lottery = Lottery(team, np.full(rows.n, UNSEEDED), weights)
         self._device_weights = xp.asarray(weights)[:, None] if len(weights) else 1.0
         self.contenders(first)
         self.adopt(0)

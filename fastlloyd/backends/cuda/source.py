@@ -85,11 +85,9 @@ class CudaSource(LocalSource):
         if m == 1:
             labels = self._search(centers)
             return self._home(labels), self._home(rows.measure(centers, labels))
-        found, step, on_device = (
-            [],
-            max(1, rows.table_bytes // (32 * len(centers))),
-            xp.asarray(centers),
-        )
+        found = []
+        step = max(1, rows.table_bytes // (32 * len(centers)))
+        on_device = xp.asarray(centers)
         for block in rows.blocks():
             for first in range(0, len(block.X), step):
                 table = rows.all_distances(

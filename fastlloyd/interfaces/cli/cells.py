@@ -76,10 +76,8 @@ def plain_numbers(cells: Any) -> Array | None:
 def to_numbers(cells: Any, decimal: str, width: int = 1) -> Array:
     """A row for each cell: ``width`` numbers from a vector, and otherwise one."""
     if is_vector(cells.type):
-        whole, out = (
-            mask(pc.equal(pc.list_value_length(cells), width)),
-            np.full((len(cells), width), np.nan),
-        )
+        whole = mask(pc.equal(pc.list_value_length(cells), width))
+        out = np.full((len(cells), width), np.nan)
         out[whole] = _finite(cells.filter(whole).flatten()).reshape(np.count_nonzero(whole), width)
         return out
     if not is_text(cells.type):

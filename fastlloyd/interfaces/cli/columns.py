@@ -34,10 +34,8 @@ class Plan:
 
     def blocks(self, table: Table) -> Iterator[tuple[Array, Array]]:
         """The complete rows, and their weights as a column (or as none)."""
-        widths, d = (
-            self.widths | ({self.weight: 1} if self.weight else {}),
-            sum(self.widths.values()),
-        )
+        widths = self.widths | ({self.weight: 1} if self.weight else {})
+        d = sum(self.widths.values())
         for batch in table.batches(list(widths)):
             block = np.hstack(
                 [
@@ -77,11 +75,9 @@ def _looks_like_id(profile: Profile) -> bool:
         return True
     if not profile.values or profile.numbers < 5:
         return False
-    values, n, span = (
-        np.concatenate(profile.values),
-        profile.numbers,
-        profile.high - profile.low + 1,
-    )
+    values = np.concatenate(profile.values)
+    n = profile.numbers
+    span = profile.high - profile.low + 1
     codes = profile.low >= 1e5 and len(f"{profile.low:.0f}") == len(f"{profile.high:.0f}")
     telling = span == n or (n >= 30 and (codes or span <= 20 * n or (np.diff(values) > 0).all()))
     return bool(telling and len(np.unique(values)) == n)

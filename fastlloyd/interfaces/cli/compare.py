@@ -22,11 +22,9 @@ def _race(X: Any, k: int, max_iter: int, **options: Any) -> Answer:
         if name != "plain" and (name != "boxes" or X.shape[1] <= 2 * NARROW_COLUMNS)
     ]
     start = kmeans(X, k, max_iter=1, **options).centers
-    rows, lines, first = (
-        list[dict[str, Any]](),
-        [f"{'algorithm':<18}{'seconds':>9}{'distances saved':>18}   identical to Lloyd"],
-        None,
-    )
+    rows = list[dict[str, Any]]()
+    lines = [f"{'algorithm':<18}{'seconds':>9}{'distances saved':>18}   identical to Lloyd"]
+    first = None
     for name in ["lloyd", "auto"] if is_sparse(X) else [*names, "auto"]:
         try:
             kmeans(X, k, init=start, algorithm=name, max_iter=2, **options)

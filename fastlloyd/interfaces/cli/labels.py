@@ -34,11 +34,9 @@ def as_text(cell: Any) -> Any:
 def _assigned(
     X: Any, model: KMeansResult, scaling: Scaling | None, args: Namespace
 ) -> Iterator[tuple[Array, Array]]:
-    centers, metric, team = (
-        model.centers.astype(np.float64),
-        model.settings["metric"],
-        make_team(args.threads),
-    )
+    centers = model.centers.astype(np.float64)
+    metric = model.settings["metric"]
+    team = make_team(args.threads)
     first = 0
     for block in [X] if is_remote(X) else blocks_of(X):
         block = scaling.apply(block) if scaling else block
@@ -64,10 +62,10 @@ def _assigned(
 def _write_table(
     data: Dataset, labels: Array, distances: Array, args: Namespace, stage: Path
 ) -> None:
-    pa, parquet = (
-        require("pyarrow", "cli"),
-        (args.labels_format or ("parquet" if is_parquet(args.files[0]) else "csv")) == "parquet",
-    )
+    pa = require("pyarrow", "cli")
+    parquet = (
+        args.labels_format or ("parquet" if is_parquet(args.files[0]) else "csv")
+    ) == "parquet"
     names = [args.id_column or "row", "cluster", "squared_distance"]
     names[0] += "_id" * (names[0] in names[1:])
 

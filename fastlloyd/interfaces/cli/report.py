@@ -29,10 +29,8 @@ th { font-size: 12px; vertical-align: bottom } .pairs th { text-align: left; fon
 
 
 def _picture(draw: Callable[[Any], object], description: str) -> str:
-    figure, buffer = (
-        require("matplotlib.figure", "plot").Figure(figsize=(6, 4), layout="constrained"),
-        io.BytesIO(),
-    )
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(6, 4), layout="constrained")
+    buffer = io.BytesIO()
     draw(figure.subplots())
     figure.savefig(buffer, format="png", dpi=130)
     image = base64.b64encode(buffer.getvalue()).decode()
@@ -75,10 +73,8 @@ def _profiles(model: KMeansResult, sizes: Any, sample: Any) -> str:
     )
 
     def row(title: Any, size: int, center: Any) -> str:
-        values, offsets = (
-            model.scaling.undo(center) if model.scaling else center,
-            (center - mean) / spread,
-        )
+        values = model.scaling.undo(center) if model.scaling else center
+        offsets = (center - mean) / spread
         cells = (_shaded(values[j], offsets[j]) for j in columns)
         return f"<tr><td>{title}</td><td>{size:,}</td>{''.join(cells)}</tr>"
 
