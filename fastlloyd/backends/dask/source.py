@@ -90,7 +90,7 @@ class DaskPotential:
 
 class DaskPartition:
     def __init__(self, source: "DaskSource", algorithm: str, k: int) -> None:
-        self._cluster, self._n, self._spent = source.cluster, source.n, Distances()
+        self._cluster, self._spent = source.cluster, Distances()
         grid = source.cluster.whole.grid()
         self._merge = partial(merge_changes, grid, k, source.d)
         self._sums = Sums(source.team, grid, k, source.d)
