@@ -116,7 +116,9 @@ class Kmeans:
         self.d, self.n_threads, self.gpu = as_count(d, "d"), n_threads, False
         known = {field.name for field in fields(ClusteringParameters)}
         for name, value in options.items():
-            if name not in known and (value or name not in ("gpu", "use_super_kmeans")):
+            if name not in known and (
+                value or name not in ("gpu", "use_super_kmeans", "progressive_dim_steps")
+            ):
                 raise NotImplementedError(f"fastlloyd.faiss.Kmeans cannot honour {name}={value!r}")
         self.cp = ClusteringParameters(**{name: options[name] for name in known & options.keys()})
         self._check()

@@ -33,6 +33,7 @@ from ..workflows.minibatch import (
 )
 from ..workflows.nearest import predict
 from ..workflows.restarts import Step
+from ..workflows.result import column_names
 
 _COUNT, _AMOUNT = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, None, closed="left")
 _READ_IN_PLACE = [np.float64, *DTYPES]
@@ -204,7 +205,7 @@ class KMeans(_Clusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of ``X``."""
         self._validate_params()
-        X = self._checked(X, reset=True)
+        names, X = column_names(X), self._checked(X, reset=True)
         init = self._start(X, auto_restarts=10)
         result = kmeans(
             X,
@@ -227,6 +228,7 @@ class KMeans(_Clusterer):
             track_inertia=bool(self.verbose),
             _quiet=True,
         )
+        result.columns = names
         if callable(init):
             result.settings["init"] = self.init  # the checking wrapper cannot be pickled
         if empty := result.stats.empty_clusters:

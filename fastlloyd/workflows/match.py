@@ -22,12 +22,12 @@ def _pair(costs: Array) -> Array:
 
 
 def _match_labels(reference: Array, labels: Array) -> Array:
+    if not {reference.dtype.kind, labels.dtype.kind} <= set("iu"):
+        raise TypeError("match_clusters takes two results, or two arrays of integer labels")
     if reference.ndim != 1 or reference.shape != labels.shape:
         raise ValueError(
             f"the labels have shapes {reference.shape} and {labels.shape}, not one a row each"
         )
-    if not {reference.dtype.kind, labels.dtype.kind} <= set("iu"):
-        raise TypeError("match_clusters takes two results, or two arrays of integer labels")
     (names, theirs), (own, ours) = (
         np.unique(part, return_inverse=True) for part in (reference, labels)
     )

@@ -1,4 +1,5 @@
 import json
+import shlex
 from typing import NamedTuple
 
 import pytest
@@ -18,7 +19,7 @@ def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run(line, *more, expect=0):
-        words = [*line.split(), *more, "--json"]
+        words = [*shlex.split(line), *more, "--json"]
         quick = ["--no-report"] * (words[0] == "fit" and "--report" not in words)
         code = main([word for word in words + quick if word != "--report"])
         out, errors = capsys.readouterr()

@@ -32,6 +32,8 @@ FORMS = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 9),
     "titles": "Customers\nExported in March\n\n" + CLEAN,
     "padded titles": "Customers;;;;\n;;;;\n" + GERMAN,
+    "titles with a number": "Customers,,,,\nYear,2024,,,\n,,,,\n" + CLEAN,
+    "apostrophes": CLEAN.replace("Zoë 3,", "'t Hart,").replace("Zoë 30,", "Jones',"),
     "empty rows": CLEAN.replace("\n", "\n,,,,\n\n  \n", 5) + ",,,,\n",
     "spaces": CLEAN.replace(",", " , "),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
@@ -122,6 +124,29 @@ def changed(column, value, row=4):
             "column names or data",
             "--header --columns 2019,2020",
         ),
+        (TABLE.assign(mass="3 kg").to_csv(index=False), "'mass' has numbers in", "--exclude mass"),
+        (TABLE.assign(fee="USD 1.5").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
+        (TABLE.assign(fee="R$ 12").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
+        (TABLE.assign(fee=["-"] * 38 + [1, 2]).to_csv(index=False), "such as '-'", "--exclude fee"),
+        ("a;b;c\n1,5;2,5;0.98\n3,5;1,25;3.9\n2,5;4,5;1.5\n", "such as '0.98'", "--exclude c"),
+        ("a\tb\n528\t120\n1.872\t1.761\n485\t1.155\n", "'1.872' in column 'a'", "--decimal ,"),
+        (
+            "land,2015,2020\n" + "".join(f"x,{i * 400}.5,{i % 3 * 2000}\n" for i in range(9)),
+            "column names or data",
+            "--header",
+        ),
+        (CLEAN + "Total,5,5,,\n", "labelled 'Total'", "--keep-totals"),
+        (
+            CLEAN + f",{TABLE.spend.sum()},{TABLE.visits.sum()},,\n",
+            "row 41 adds up",
+            "--keep-totals --no-standardize",
+        ),
+        (
+            "Year,2024,\na,b,c\n1,2,3\n3,1,2\n2,3,5\n",
+            "column names or data",
+            "--header --skip-lines 1",
+        ),
+        (CLEAN.replace(",", "\t").replace("Zoë 3\t", '"Zoë" 3\t'), "quotation marks", "--quote ''"),
         ("size\n1,5\n2,25\n7,5\n", "same number of fields", "--delimiter ;"),
         (
             pd.DataFrame(RANDOM.random((9, 3))).to_csv(index=False),
@@ -140,13 +165,25 @@ def test_doubt_stops_the_run_and_names_the_flag(cli, text, message, settles):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (CLEAN + "Total,5,5,,\n", "", "looks like totals"),
+        (
+            CLEAN + f"Sums,{TABLE.spend.sum()},0,,\nSource: a survey,,,,\n",
+            "--drop-missing",
+            "looks like totals",
+        ),
+        (
+            "a,b,c\nr0,1.5,2.5,1\nr1,3.5,1.5,2\nr2,0.5,1.5,2\n",
+            "--header",
+            "most have 4, but 'a,b,c' has 3",
+        ),
+        ("1.5 2.5\n3.5 1.5\n0.5 0.7\n", "", "--delimiter ' '"),
+        (changed("spend", "1e200"), "--no-standardize", "data row 5 has a value beyond"),
+        (changed("shop", -1), "--weight-column shop", "data row 5 has a negative weight"),
         (
             "a,b\n1.5,2.5\n3.5,1.5\n2.5,2.5,0.5\n4.5,1.5,1.0\n0.5,0.7,1.5\n",
             "",
             "same number of fields",
         ),
-        (CLEAN + "x,1\n", "", "same number of fields"),
+        (CLEAN + "x,1\n", "", "most have 5, but 'x,1' has 2"),
         (CLEAN.replace("visits", "spend"), "", "more than one column named 'spend'"),
         (CLEAN, "--columns spend,cost", "no column named 'cost'"),
         (CLEAN, "--columns name", "'name' holds no numbers"),
@@ -256,3 +293,26 @@ def test_empty_rows_keep_their_numbers(cli):
     assert labels().row.tolist() == ["1", "3", "4"]
     assert "data row 4 is all zeros" in cli("fit t.csv -k 2 --out p --cosine", expect=2).errors
     assert "results of a fit" in cli("assign o t.csv --out o --force", expect=3).errors
+
+
+def test_a_first_quote_far_down_the_file(cli):
+    ids = [f"n{i}" for i in range(30_000)]
+    ids[25_000:25_004] = "good, thanks", '5" nail', "two\n\nparagraphs", "'Heroes'"
+    write(pd.DataFrame({"name": ids, "a": RANDOM.random(30_000)}).to_csv(index=False))
+    cli("fit t.csv -k 2 --out o --id-column name")
+    assert labels().name.tolist() == ids
+
+
+def test_ids_of_different_types_in_several_files(cli):
+    TABLE[:20].assign(name=range(20)).to_parquet("a.parquet")
+    TABLE[20:].to_parquet("b.parquet", index=False)
+    cli("fit a.parquet b.parquet -k 3 --out o --id-column name")
+    assert pd.read_parquet("o/labels.parquet").name[19:21].tolist() == ["19", "Zoë 20"]
+
+
+def test_a_start_is_in_the_units_of_the_file(cli):
+    write(CLEAN)
+    first = cli("fit t.csv -k 3 --out o --standardize").json["inertia"]
+    again = "fit t.csv -k 3 --out p --standardize --max-iter 1 --init"
+    assert ".npy file" in cli(f"{again} o/model.npz", expect=2).errors
+    assert cli(f"{again} o/centers.npy").json["inertia"] == pytest.approx(first)

@@ -61,3 +61,13 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
         broken.save(tmp_path / "model.npz")
     assert_same(fastlloyd.load(tmp_path / "model.npz"), result)
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_an_estimators_result_matches_columns_by_name(tmp_path):
+    table = pd.DataFrame(blobs(200, 3), columns=list("abc"))
+    model = fastlloyd.KMeans(5, random_state=0).fit(table)
+    model.result_.save(tmp_path / "m.npz")
+    found = fastlloyd.load(tmp_path / "m.npz").predict(table[list("cab")])
+    np.testing.assert_array_equal(found, model.labels_)
+    with pytest.raises(FileNotFoundError, match=r"[/\\]m\.npz'"):
+        model.result_.save(tmp_path / "missing/m.npz")

@@ -22,6 +22,7 @@ def run(args: Namespace) -> Answer:
     if tabular and not model.columns:
         say("The model has no column names, so the table's columns are taken in order.")
     args.columns, args.standardize = model.columns if tabular else None, False
+    args.metric = None if model.scaling else model.settings["metric"]
     with (
         staged(args.out, LABELS, [path, *args.files], args.force) as stage,
         open_dataset(args, stage) as data,

@@ -13,8 +13,14 @@ pa, pc = require("pyarrow", "cli"), require("pyarrow.compute", "cli")
 
 _BLANKS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
 _GROUPING = " \xa0\u202f'’"
-#: An amount of money, a percentage or the like.
-WITH_UNIT = r"[-+(]?\s*([$€£¥]\s*-?\d[\d.,\s\xa0]*\)?|\d[\d.,\s\xa0]*([-%$€£¥)]|[A-Z]{3}))"
+_DIGITS = r"\d[\d.,\s\xa0]*"
+#: An amount of money, a percentage, a measure or the like.
+WITH_UNIT = (
+    rf"[-+(]?\s*(([A-Z]{{0,2}}\p{{Sc}}\s*-?|[A-Z]{{3}}\s-?[\d.,]+[.,]){_DIGITS}\)?"
+    rf"|{_DIGITS}([-%)]|\p{{Sc}}|°?\pL{{1,3}}))"
+)
+#: How accounts write zero.
+DASH = "[-–—]"
 
 
 def number_pattern(decimal: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.checks import LARGEST
 from ...kernels.memory import Array
 from . import cells
 from .console import listed
@@ -21,6 +22,7 @@ _ID_NAME = re.compile(
     r"|^Unnamed: 0$|^unnamed1$|^__index_level_\d+__$"
 )
 _TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|average):?\s*")
+_LIKE_TOTALS = "so it looks like totals rather than data: remove it, or give --keep-totals"
 
 
 @dataclass
@@ -44,11 +46,16 @@ class Plan:
                 ]
             )
             complete = ~np.isnan(block).any(axis=1)
-            for row in batch.numbers[complete & ~block[:, :d].any(axis=1)][: self.spherical]:
-                raise ValueError(
-                    f"data row {row} is all zeros, so it has no direction for --cosine"
-                )
-            block = block[complete]
+            block, numbers = block[complete], batch.numbers[complete]
+            faults = {
+                f"has a value beyond ±{LARGEST:g}": (np.abs(block) > LARGEST).any(axis=1),
+                "has a negative weight": (block[:, d:] < 0).any(axis=1),
+                "is all zeros, so it has no direction for --cosine": self.spherical
+                & ~block[:, :d].any(axis=1),
+            }
+            for fault, found in faults.items():
+                if found.any():
+                    raise ValueError(f"data row {numbers[found.argmax()]} {fault}")
             yield block[:, :d].astype(self.dtype), block[:, d:].copy()
 
 
@@ -61,7 +68,8 @@ def _why_not(profile: Profile) -> str | None:
             if profile.low == profile.high and not profile.is_vector and not profile.stray
             else None
         )
-    if profile.stray and 2 * (profile.numbers + profile.with_units) >= profile.filled:
+    amounts = profile.numbers + profile.with_units
+    if profile.stray and amounts and 2 * amounts >= profile.filled - profile.dashes:
         raise ValueError(
             f"column {profile.name!r} has numbers in a form that cannot be read, such as "
             f"{profile.stray[1][:40]!r}: save plain numbers, or leave it out with --exclude"
@@ -129,6 +137,18 @@ def _complete_rows(needed: list[Profile], numbers: Array, dropping: bool) -> Arr
     return kept
 
 
+def _refuse_sums(used: list[Profile], kept: Array, numbers: Array) -> None:
+    """Stop if, in half of the columns, the last number is the sum of the others."""
+    rows = []
+    for profile in used:
+        row, value = profile.last_number
+        others = profile.mean * profile.numbers - value
+        if profile.numbers > 5 and kept[row] and abs(value - others) < 1e-3 * abs(value):
+            rows += [] if profile.is_vector else [row]
+    if 2 * len(rows) >= len(used):
+        raise ValueError(f"data row {numbers[rows[0]]} adds up the rows above it, {_LIKE_TOTALS}")
+
+
 def _refuse_dominance(used: list[Profile]) -> None:
     variances = {
         profile.name: profile.scatter / profile.numbers for profile in used if not profile.is_vector
@@ -163,11 +183,8 @@ def plan_columns(table: Table, args: Namespace) -> tuple[Plan, dict[str, str], A
     first = next(iter(profiles.values()))
     if not first.rows:
         raise ValueError(f"{table.files[0].path} has no rows")
-    if isinstance(first.last, str) and _TOTAL.fullmatch(first.last):
-        raise ValueError(
-            f"the last row is labelled {first.last!r}, so it looks like totals rather than data: "
-            "remove or rename it"
-        )
+    if isinstance(first.last, str) and _TOTAL.fullmatch(first.last) and not args.keep_totals:
+        raise ValueError(f"the last row is labelled {first.last!r}, {_LIKE_TOTALS}")
     if empty := numbers[-1] - len(numbers):
         table.notes.append(f"Empty rows skipped, but counted in row numbers: {empty:,}.")
     used = [profiles[name] for name in names]
@@ -175,8 +192,11 @@ def plan_columns(table: Table, args: Namespace) -> tuple[Plan, dict[str, str], A
     if not used:
         raise ValueError(
             f"no column left holds numbers that vary; the table has {listed(table.types)}"
+            + "; if spaces part its fields, give --delimiter ' '" * (len(table.types) == 1)
         )
     kept = _complete_rows(used + [profiles[name] for name in weight], numbers, args.drop_missing)
+    if not args.keep_totals:
+        _refuse_sums(used, kept, numbers)
     if args.standardize is None:
         _refuse_dominance(used)
     kinds = {

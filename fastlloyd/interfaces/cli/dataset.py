@@ -60,9 +60,8 @@ def _read_table(
     from .columns import plan_columns
     from .tables import Table, TextOptions
 
-    table = stack.enter_context(
-        closing(Table(args.files, TextOptions(args.encoding, args.header, args.delimiter), scratch))
-    )
+    options = TextOptions(args.encoding, args.header, args.delimiter, args.quote, args.skip_lines)
+    table = stack.enter_context(closing(Table(args.files, options, scratch)))
     plan, left_out, kept = plan_columns(table, args)
     data = Dataset(None, None, None, table, list(plan.widths), left_out, kept, [*table.notes])
     if on_cluster:

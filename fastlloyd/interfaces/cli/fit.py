@@ -29,7 +29,7 @@ from .report import write_report
 def _start(args: Namespace, data: Dataset) -> Any:
     if args.init in INITS:
         return args.init
-    if not Path(args.init).is_file():
+    if not (args.init.lower().endswith(".npy") and Path(args.init).is_file()):
         raise ValueError(
             f"--init must be one of {', '.join(INITS)}, or a .npy file, not {args.init!r}"
         )

@@ -68,6 +68,7 @@ def _write_table(
     ) == "parquet"
     names = [args.id_column or "row", "cluster", "squared_distance"]
     names[0] += "_id" * (names[0] in names[1:])
+    id_types = {file.types.get(args.id_column) for file in data.table.files}
 
     def batches(kept: Any) -> Iterator[Any]:
         row = first = 0
@@ -76,6 +77,7 @@ def _write_table(
         ):
             own = kept[row : row + len(ids)]
             ids = ids if args.id_column else pa.array(numbers)
+            ids = ids.cast(pa.string()) if len(id_types) > 1 else ids
             places = np.maximum(first + own.cumsum() - 1, 0)
             yield pa.record_batch(
                 [ids, *(pa.array(part[places], mask=~own) for part in (labels, distances))], names
@@ -89,7 +91,7 @@ def _write_table(
             stage / "labels.parquet", head.schema
         ) as writer:
             for batch in chain([head], found):
-                writer.write_batch(batch.cast(head.schema))
+                writer.write_batch(batch)
         return
     with (stage / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)

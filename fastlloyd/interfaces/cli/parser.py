@@ -59,6 +59,14 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
         help="the decimal mark, '.' or ',', where a table leaves it open",
     )
     add("--delimiter", metavar="CHAR", help="between the fields of a text table, such as ' '")
+    add("--quote", default='"', metavar="CHAR", help="around fields, or '' for none (default: \")")
+    add(
+        "--skip-lines",
+        type=_positive,
+        default=0,
+        metavar="N",
+        help="to pass over at the top of a text table",
+    )
     add(
         "--header",
         action=argparse.BooleanOptionalAction,
@@ -72,7 +80,7 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
     add("--key", metavar="NAME", help="the array to take from a .npz file")
     if not fitting:
         parser.set_defaults(
-            metric=None, keep_constant=True, exclude=[], weights=None, weight_column=None
+            keep_constant=True, keep_totals=True, exclude=[], weights=None, weight_column=None
         )
         return
     add(
@@ -82,6 +90,7 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
         help="the columns to cluster on (default: those of numbers)",
     )
     add("--exclude", type=_names, default=[], metavar="A,B", help="columns to leave out")
+    add("--keep-totals", action="store_true", help="cluster a last row that looks like totals")
     add(
         "--standardize",
         action=argparse.BooleanOptionalAction,

@@ -23,11 +23,9 @@ def find_decimal(table: Table, file: File, names: list[str]) -> str:
                 votes.update(
                     {".": np.count_nonzero(point & ~comma), ",": np.count_nonzero(comma & ~point)}
                 )
-                unclear = (
-                    point
-                    & comma
-                    & cells.matches(column, ".*[.,].*" if file.delimiter == ";" else ".*,.*")
-                )
+                # Where some cells have none, or in a semicolon file, a point may part thousands.
+                points = file.delimiter == ";" or cells.matches(column, r"-?[1-9]\d{0,2}").any()
+                unclear = point & comma & cells.matches(column, ".*[.,].*" if points else ".*,.*")
                 if unclear.any():
                     doubt = (
                         doubt
@@ -43,7 +41,7 @@ def find_decimal(table: Table, file: File, names: list[str]) -> str:
 class Profile:
     def __init__(self, name: str, kind: Any) -> None:
         self.name, self.kind, self.is_vector = name, kind, cells.is_vector(kind)
-        self.rows = self.filled = self.numbers = self.with_units = 0
+        self.rows = self.filled = self.numbers = self.with_units = self.dashes = 0
         self.width = 0 if self.is_vector else 1
         self.low, self.high, self.mean, self.scatter = math.inf, -math.inf, 0.0, 0.0
         self.whole = not self.is_vector
@@ -51,6 +49,8 @@ class Profile:
         self.gaps: list[Array | range] = []
         self.stray: tuple[int, str] | None = None
         self.last: Any = None
+        #: The last row with a number, and that number.
+        self.last_number = 0, 0.0
         #: Every value, for as long as they are whole and may be all different.
         self.values: list[Array] | None = []
 
@@ -72,7 +72,9 @@ class Profile:
         if cells.is_text(column.type) and others.null_count < len(others):
             first = cells.mask(others.is_valid()).argmax()
             self.stray = self.stray or (self.rows + gaps[first], others[first].as_py())
-            self.with_units += int(cells.matches(others, cells.WITH_UNIT).sum())
+            forms = cells.WITH_UNIT, *map(cells.number_pattern, ".,")
+            self.with_units += int(cells.matches(others, "|".join(forms)).sum())
+            self.dashes += int(cells.matches(others, cells.DASH).sum())
         worded = (
             0
             if cells.is_numeric(column.type) or self.is_vector
@@ -84,6 +86,8 @@ class Profile:
         self.gaps.append(
             range(self.rows, self.rows + len(column)) if everywhere else gaps + self.rows
         )
+        for place in np.flatnonzero(~np.isnan(values))[-1:]:
+            self.last_number = self.rows + place, float(values[place])
         self.rows, self.last = self.rows + len(column), column[-1].as_py()
         self.filled += len(column) - len(gaps) + worded
         if not everywhere:

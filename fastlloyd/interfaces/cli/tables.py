@@ -1,5 +1,6 @@
 """Reading CSV, TSV and Parquet through DuckDB, as Arrow batches of cells."""
 
+import csv
 import glob
 import re
 import tempfile
@@ -7,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ duckdb = require("duckdb", "cli")
 
 _BATCH_CELLS, _BATCH_VECTORS = 1 << 21, 1 << 12
 _TOP_ROWS = 30
+_QUOTE_HINT = " If its quotation marks are only text, give --quote ''."
 
 
 @dataclass
@@ -45,6 +48,8 @@ class TextOptions(NamedTuple):
     encoding: str = "utf-8"
     header: bool | None = None
     delimiter: str | None = None
+    quote: str = '"'  # never guessed: apostrophes in names can pass for quotes
+    skip_lines: int = 0
 
 
 def _literal(text: str) -> str:
@@ -55,11 +60,15 @@ def _file_name(path: Path) -> str:
     return _literal(glob.escape(str(path.resolve())))
 
 
-def _decode(path: Path, encoding: str, copy: Path) -> Path:
-    """A copy in UTF-8, with one kind of line end."""
+def _decode(path: Path, given: TextOptions, copy: Path) -> Path:
+    """A copy in UTF-8, with one kind of line end, and no blank lines outside quotes."""
+    encoding, quoted = given.encoding, False
     try:
         with path.open(encoding=encoding) as source, copy.open("w", encoding="utf-8") as target:
-            target.writelines(line for line in source if not line.isspace())
+            for line in islice(source, given.skip_lines, None):
+                if quoted or not line.isspace():
+                    target.write(line)
+                quoted ^= bool(given.quote and line.count(given.quote) % 2)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"cannot read {path} as {encoding}: give --encoding, such as cp1252 or utf-16 ({error})"
@@ -79,7 +88,8 @@ def _connection(path: Path) -> Iterator[Any]:
             for line in str(error).splitlines()
             if line and not line.startswith("Original Line")
         ]
-        raise ValueError(f"cannot read {path}: {' '.join(lines[:2])[:300]}") from None
+        hint = _QUOTE_HINT * bool(re.search("unterminated quote|when sniffing", str(error)))
+        raise ValueError(f"cannot read {path}: {' '.join(lines[:2])[:300]}{hint}") from None
 
 
 def _dialect(connection: Any, options: str, delimiter: str | None) -> tuple[str, int]:
@@ -98,6 +108,24 @@ def _dialect(connection: Any, options: str, delimiter: str | None) -> tuple[str,
     return found[:2]
 
 
+def _widths(copy: Path, delimiter: str) -> Iterator[tuple[int, str]]:
+    """Each line's number of fields, and its start."""
+    with copy.open(encoding="utf-8") as file, suppress(csv.Error):
+        for row in csv.reader(file, delimiter=delimiter[0]):
+            yield len(row), delimiter.join(row)[:40]
+
+
+def _uneven(path: Path, copy: Path, delimiter: str) -> ValueError:
+    usual = Counter(width for width, _ in _widths(copy, delimiter)).most_common(1)[0][0]
+    odd = [(width, line) for width, line in _widths(copy, delimiter) if width != usual][:1]
+    cause = "".join(f": most have {usual}, but {line!r} has {width}" for width, line in odd)
+    return ValueError(
+        f"the rows of {path} do not all have the same number of fields{cause}. Mend the file, or "
+        "give --skip-lines to pass over titles, or --delimiter ';' for one column with decimal "
+        f"commas.{_QUOTE_HINT}"
+    )
+
+
 def _open_text(
     connection: Any, path: Path, copy: Path, given: TextOptions, notes: list[str]
 ) -> File:
@@ -105,6 +133,7 @@ def _open_text(
         raise ValueError(f"{path} has no rows")
     options = (
         f"{_file_name(copy)}, comment = '', header = false, all_varchar = true, "
+        f"quote = {_literal(given.quote)}, escape = {_literal(given.quote)}, "
         "hive_partitioning = false"
     )
     delimiter, skipped = _dialect(connection, options, given.delimiter)
@@ -122,13 +151,16 @@ def _open_text(
     ragged = (
         len(top[0]) == 1 and not given.delimiter and re.search(r"[;\t|]|,(?!\d+$)", top[titles][0])
     )
-    if ragged or skipped > _TOP_ROWS or (skipped + titles and not header):
+    if ragged or skipped > _TOP_ROWS or (skipped and not header):
+        raise _uneven(path, copy, ragged[0] if ragged else delimiter)
+    if titles and not header:
         raise ValueError(
-            f"the rows of {path} do not all have the same number of fields, or a quote "
-            "is left open, "
-            "or the table under its titles has no header; for one column with decimal commas give "
-            "--delimiter ';'"
+            f"{path} seems to have titles but no header: give --skip-lines or --no-header"
         )
+    if skipped and not titles and any(map(cells.is_number, top[0])):
+        above, _ = next(islice(_widths(copy, delimiter), skipped - 1, None))
+        if above == len(top[0]) - 1 > 1:  # a header with no name for the first column, as R writes
+            raise _uneven(path, copy, delimiter)
     if skipped + titles:
         notes.append(f"Lines skipped above the table in {path}: {skipped + titles}.")
     names = [
@@ -152,7 +184,7 @@ class Table:
                     schema = connection.sql(f"FROM {reader} LIMIT 0").to_arrow_table().schema
                     file = File(path, reader, dict(zip(schema.names, schema.types, strict=True)))
                 else:
-                    copy = _decode(path, given.encoding, Path(self._copies.name, f"{number}.csv"))
+                    copy = _decode(path, given, Path(self._copies.name, f"{number}.csv"))
                     file = _open_text(connection, path, copy, given, self.notes)
             self.files.append(file)
             if odd := file.types.keys() ^ self.files[0].types.keys():
