@@ -20,8 +20,8 @@ def is_sparse(X: Any) -> bool:
 
 
 def is_remote(X: Any) -> bool:
-    """Whether this is a Dask collection."""
-    return hasattr(type(X), "__dask_graph__")
+    """Whether this is a Dask collection. xarray's arrays pose as one even when they hold none."""
+    return hasattr(type(X), "__dask_graph__") and getattr(X, "chunks", ()) is not None
 
 
 def is_on_gpu(X: Any) -> bool:
@@ -70,7 +70,8 @@ def as_matrix(value: Any, name: str) -> Array:
     """A matrix with contiguous rows: ``value`` itself wherever possible."""
     if is_remote(value):
         raise TypeError(
-            f"{name} is a Dask collection, which only kmeans, KMeans, nearest and predict take"
+            f"{name} is a Dask collection, which only kmeans, nearest, predict and KMeans's fit "
+            "and score take"
         )
     if is_on_gpu(value):
         raise TypeError(

@@ -39,6 +39,11 @@ _COUNT, _AMOUNT = Interval(Integral, 1, None, closed="left"), Interval(Real, 0, 
 _READ_IN_PLACE = [np.float64, *DTYPES]
 
 
+def _joins_as_float32(dtypes: Any) -> bool:
+    """scikit-learn's rule for a table. Unlike pandas's own, it lets booleans into float32."""
+    return all(isinstance(kind, np.dtype) for kind in dtypes) and np.result_type(*dtypes) == "f4"
+
+
 class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [_COUNT],
@@ -57,6 +62,8 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _checked(self, X: Any, reset: bool = False) -> Any:
         """The engine finds NaN and infinity itself, and needs no conversion of a usable array."""
         usable = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype in DTYPES
+        if is_remote(X) and hasattr(X, "columns") and _joins_as_float32(X.dtypes):
+            X = X.astype(np.float32)
         if usable or is_remote(X) or is_on_gpu(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(
@@ -117,6 +124,8 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's distance to each centre."""
+        if is_remote(X):
+            raise TypeError("fit_transform cannot take a Dask collection: use fit, then nearest")
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Any) -> Any:

@@ -8,6 +8,7 @@ import signal
 import time
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -238,8 +239,52 @@ def test_failing_or_cancelling_leaves_nothing(client):
         fastlloyd.kmeans(UNEVEN, 3, train_size=500, callback=interrupt)
     with pytest.raises(ValueError, match="NaN in row 1234") as failed:
         fastlloyd.kmeans(da.from_array(spoiled, 500), 3)
+    with pytest.raises(KeyboardInterrupt) as later:
+        fastlloyd.kmeans(
+            UNEVEN,
+            3,
+            init="random",
+            max_iter=2,
+            callback=lambda step: step.restart and interrupt(step),
+        )
+    with pytest.raises(ValueError, match="sample_weight has shape") as early:
+        fastlloyd.kmeans(UNEVEN, 3, sample_weight=np.ones(5))
     assert nothing_is_left(client), "even while the tracebacks live"
-    del cancelled, failed
+    del cancelled, failed, later, early
+
+
+def test_lost_chunks_that_were_scattered_are_named(client):
+    def kill(step):
+        os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
+
+    parts = [client.scatter(X[i::2], workers=worker) for i, worker in enumerate(client.nthreads())]
+    remote = da.concatenate([da.from_delayed(part, (1500, 20), X.dtype) for part in parts])
+    with pytest.raises(RuntimeError, match="scattered"):
+        fastlloyd.kmeans(
+            remote, 6, init=X[:6], callback=lambda step: step.iteration == 1 and kill(step)
+        )
+    assert wait_until(lambda: len(client.nthreads()) == 2)
+
+
+def test_frames_go_by_column_name_and_follow_the_local_types(client):
+    table = pd.DataFrame(X[:200, :3], columns=["a", "itemsize", "chunks"]).assign(
+        flag=X[:200, 4] > 0
+    )
+    parts = [table[:90], table[90:][table.columns[::-1]]]
+    frame = dd.from_delayed(list(map(dask.delayed, parts)), meta=table[:0], verify_meta=False)
+    same_fit(frame, table, n_clusters=2)
+    fits = (fastlloyd.KMeans(2, random_state=0).fit(rows).result_ for rows in (frame, table))
+    assert_same(*fits)
+
+
+def test_bad_input_is_refused_as_on_one_machine(client):
+    gap = np.arange(3000) == 2900
+    with pytest.raises(ValueError, match=r"sample_weight has a masked .* in row 2900"):
+        fastlloyd.kmeans(UNEVEN, 2, sample_weight=np.ma.array(WEIGHTS, mask=gap))
+    with pytest.raises(ValueError, match=r"from row 1500, X has a masked .* in row 1400"):
+        fastlloyd.kmeans(da.from_array(np.ma.array(X[:, :1], mask=gap), 1500), 2)
+    with pytest.raises(ValueError, match="below the supported range"):
+        fastlloyd.nearest(UNEVEN.astype(float) * 1e-120, X[:3].astype(float) * 1e-120)
 
 
 def test_what_cannot_work_is_refused_by_name(client):
@@ -252,6 +297,8 @@ def test_what_cannot_work_is_refused_by_name(client):
             fastlloyd.kmeans(UNEVEN, 1, **{name: value})
     with pytest.raises(TypeError, match="Dask collection"):
         fastlloyd.MiniBatchKMeans(2).fit(UNEVEN)
+    with pytest.raises(TypeError, match="fit_transform"):
+        fastlloyd.KMeans(2).fit_transform(UNEVEN)
 
 
 def test_command_line_on_a_cluster(client, tmp_path):

@@ -126,6 +126,7 @@ def changed(column, value, row=4):
         ),
         (TABLE.assign(mass="3 kg").to_csv(index=False), "'mass' has numbers in", "--exclude mass"),
         (TABLE.assign(fee="USD 1.5").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
+        (TABLE.assign(fee="1,23,450").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
         (TABLE.assign(fee="R$ 12").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
         (TABLE.assign(fee=["-"] * 38 + [1, 2]).to_csv(index=False), "such as '-'", "--exclude fee"),
         ("a;b;c\n1,5;2,5;0.98\n3,5;1,25;3.9\n2,5;4,5;1.5\n", "such as '0.98'", "--exclude c"),

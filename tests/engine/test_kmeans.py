@@ -190,3 +190,16 @@ def test_nearest_by_cosine_and_far_centres():
     )
     assert labels[:5].tolist() == [0, 1, 2, 3, 4]
     assert fastlloyd.nearest(X, np.vstack((X[:5] * 1e90, X[:1])))[0].tolist() == [5] * len(X)
+
+
+def test_an_array_that_only_poses_as_a_dask_collection():
+    class Labelled(np.ndarray):  # as xarray's are, around NumPy data
+        chunks = None
+
+        def __dask_graph__(self):
+            return None
+
+    rows = blobs(50, 2)
+    assert_same(
+        *(fastlloyd.kmeans(each, 3, random_state=0) for each in (rows.view(Labelled), rows))
+    )

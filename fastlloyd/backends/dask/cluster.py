@@ -4,11 +4,12 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
 from ...kernels.memory import Array
-from .graph import Graph, distributed, live_workers
+from .graph import Graph, distributed, finish, live_workers, release
 from .layout import Layout
 from .messages import STALE, Stamp, Whole, merge_answers
 from .shard import Shard, serve_all
@@ -30,18 +31,17 @@ class Cluster:
         self._workers: dict[str, int] = {}
         self._homes: dict[int, str] = {}
         self._answers: list[Any] = []
+        self._left: WeakSet[Any] = WeakSet()
         try:
-            distributed.wait(shards)
-            client.gather([shard for shard in shards if shard.status == "error"])
+            finish(client, shards)
             self._place()
         except BaseException:
-            self.close()
+            release(shards)
             raise
 
-    def close(self) -> None:
-        """Free what is on the workers, as a traceback may keep the futures alive for long."""
-        for future in (*self.shards, *self._answers):
-            future.release()
+    def close(self, failed: bool) -> None:
+        """What :meth:`leave` made stays for the user, unless the call has failed."""
+        release([*self.shards, *self._answers, *(self._left if failed else ())])
 
     def _place(self) -> None:
         """Share the shards out evenly when the workers change, moving as few as possible."""
@@ -91,7 +91,13 @@ class Cluster:
         # pauses for 10 ms after each batch of messages.
         self._answers = graph.start(self.client, tasks)
         self._place()
-        return [answer for _, answer in distributed.as_completed(self._answers, with_results=True)]
+        answers = [done[1] for done in distributed.as_completed(self._answers, with_results=True)]
+        if any(future.cancelled() for future in self._answers):
+            raise RuntimeError(
+                "the cluster cancelled the work, or lost chunks of X that it cannot compute "
+                "again, such as scattered ones"
+            )
+        return answers
 
     def collect(
         self,
@@ -126,7 +132,8 @@ class Cluster:
     def leave(self, name: str, *args: Any) -> list[Any]:
         """Each shard's answer stays on the cluster, as a future."""
         graph, tasks = self._request([{n: ()} for n in range(len(self.shards))], _only, name, args)
-        distributed.wait(futures := graph.start(self.client, tasks))
+        self._left.update(futures := graph.start(self.client, tasks))
+        finish(self.client, futures)
         return futures
 
     def subset(self, positions: Array) -> "Cluster":

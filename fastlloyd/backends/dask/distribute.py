@@ -1,18 +1,20 @@
 """From the chunks of a Dask collection to shards, and from the shards' answers back to chunks."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 from operator import getitem
 from typing import Any
 
 import numpy as np
 
-from ...data.checks import MAX_ROWS, check_shape, is_remote
+from ...data.checks import MAX_ROWS, as_numbers, check_shape, is_remote
 from ...extras import require
 from ...kernels.memory import Array
 from .cluster import Cluster
-from .graph import Graph, distributed, live_workers
+from .graph import Graph, distributed, live_workers, release
 from .layout import Layout, Piece, cut_up, share_out
 from .messages import Whole
 from .shard import make_shard
@@ -23,28 +25,40 @@ da = require("dask.array", "dask")
 SHARD_BYTES = 4 << 30
 
 
-def _weight_parts(client: Any, weights: Any, edges: Array) -> list[Any]:
-    if weights is None or (not is_remote(weights) and np.ndim(weights) == 0):
-        return [weights] * (len(edges) - 1)
-    weights = (
-        weights.to_dask_array()
-        if hasattr(weights, "to_dask_array")
-        else da.asarray(weights if is_remote(weights) else np.asarray(weights))
-    )
+def _weight_parts(compute: Callable[[Any], list[Any]], weights: Any, edges: Array) -> list[Any]:
+    if weights is not None and not is_remote(weights):
+        weights = as_numbers(weights, "sample_weight")
+    if weights is None or np.ndim(weights) == 0:
+        return [None if weights is None else float(weights)] * (len(edges) - 1)
+    weights = weights.to_dask_array() if hasattr(weights, "to_dask_array") else da.asarray(weights)
     weights = weights.copy().compute_chunk_sizes() if np.isnan(weights.size) else weights
     if weights.shape != (edges[-1],):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {edges[-1]} rows")
-    return client.compute(weights.rechunk((np.diff(edges).tolist(),)).to_delayed().tolist())
+    return compute(weights.rechunk((np.diff(edges).tolist(),)).to_delayed().tolist())
 
 
-def _chunks(client: Any, X: Any) -> list[Any]:
-    """A future for each chunk of whole rows."""
+def _whole_rows(X: Any) -> tuple[list[Any], list[Any] | None, int]:
+    """Delayed chunks of whole rows, a table's column names, and the bytes of a value."""
     if X.ndim != 2:
         check_shape(X.shape, "X")
     if hasattr(X, "columns"):
-        return client.compute(X.to_delayed())
-    whole_rows = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
-    return client.compute(whole_rows.to_delayed().ravel().tolist())
+        return X.to_delayed(), list(X.columns), 8
+    X = da.asarray(X)
+    X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+    return X.to_delayed().ravel().tolist(), None, X.itemsize
+
+
+def _plan(
+    client: Any, chunks: list[Any], sizes: Sequence[int], row_bytes: int
+) -> tuple[list[tuple[str, list[Piece]]], Layout]:
+    """Each shard's home and pieces."""
+    holders, workers = client.who_has(chunks), list(live_workers(client))
+    shares = share_out(sizes, [holders.get(chunk.key, ()) for chunk in chunks], workers)
+    most = min(max(SHARD_BYTES // row_bytes, 1), MAX_ROWS)
+    shards = [(home, run) for home, share in shares.items() for run in cut_up(share, most)]
+    owned = sorted((piece, shard) for shard, (_, run) in enumerate(shards) for piece in run)
+    edges = np.cumsum([0, *(piece.size for piece, _ in owned)])
+    return shards, Layout(edges, np.array([shard for _, shard in owned]))
 
 
 def distribute(
@@ -57,34 +71,31 @@ def distribute(
         raise ValueError(
             "X is a Dask collection, but no dask.distributed Client is active"
         ) from None
-    chunks = _chunks(client, X)
-    shapes = client.gather(client.map(np.shape, chunks, pure=False))
-    sizes, d = tuple(shape[0] for shape in shapes), shapes[0][1]
-    check_shape((min(sum(sizes), 1), d), "X")
-    holders, workers = client.who_has(chunks), list(live_workers(client))
-    shares = share_out(sizes, [holders.get(chunk.key, ()) for chunk in chunks], workers)
-    most = min(max(SHARD_BYTES // (d * getattr(X, "itemsize", 8)), 1), MAX_ROWS)
-    homes, runs = zip(
-        *((home, run) for home, share in shares.items() for run in cut_up(share, most)), strict=True
-    )
-    pieces, owners = zip(
-        *sorted((piece, shard) for shard, run in enumerate(runs) for piece in run), strict=True
-    )
-    layout = Layout(np.cumsum([0, *(piece.size for piece in pieces)]), np.array(owners))
-    weight_parts = _weight_parts(client, weights, layout.edges)
+
+    def held(futures: list[Any]) -> list[Any]:
+        stack.callback(release, futures)
+        return futures
 
     def rows_of(piece: Piece) -> Any:
         """A part of a chunk is cut off where the chunk lies, so that only that part travels."""
         chunk, part = chunks[piece.chunk], slice(piece.start, piece.stop)
         return chunk if piece.size == sizes[piece.chunk] else graph.add(getitem, chunk, part)
 
-    graph, shards = Graph(), []
-    for shard, (home, run) in enumerate(zip(homes, runs, strict=True)):
-        own = layout.pieces_of(shard)
-        args = [rows_of(piece) for piece in run], [weight_parts[p] for p in own], layout.edges[own]
-        shards.append(graph.add(make_shard, *args, home=home))
-    whole = Whole(sum(sizes), spherical)
-    return Cluster(client, graph.start(client, shards), layout, whole, threads), sizes
+    with ExitStack() as stack:
+        delayed, columns, itemsize = _whole_rows(X)
+        chunks = held(client.compute(delayed))
+        shapes = client.gather(held(client.map(np.shape, chunks, pure=False)))
+        sizes, d = tuple(shape[0] for shape in shapes), shapes[0][1]
+        check_shape((min(sum(sizes), 1), d), "X")
+        shards, layout = _plan(client, chunks, sizes, d * itemsize)
+        parts = _weight_parts(lambda delayed: held(client.compute(delayed)), weights, layout.edges)
+        graph, make, tasks = Graph(), partial(make_shard, columns), []
+        for shard, (home, run) in enumerate(shards):
+            own = layout.pieces_of(shard)
+            args = list(map(rows_of, run)), [parts[p] for p in own], layout.edges[own]
+            tasks.append(graph.add(make, *args, home=home))
+        whole = Whole(sum(sizes), spherical)
+        return Cluster(client, graph.start(client, tasks), layout, whole, threads), sizes
 
 
 def as_dask_array(

@@ -1,7 +1,8 @@
 """Tasks that go to the scheduler in one message, each with a worker that it should run on."""
 
+import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ...extras import require
@@ -10,6 +11,9 @@ dask, distributed, highlevelgraph, task_spec = (
     require(name, "dask")
     for name in ("dask", "distributed", "dask.highlevelgraph", "dask.task_spec")
 )
+
+#: Dask's settings are global: two threads would restore each other's.
+_SETTINGS = threading.Lock()
 
 
 class Graph:
@@ -31,7 +35,7 @@ class Graph:
         places = {"workers": self._homes.get, "allow_other_workers": True}
         layer = highlevelgraph.MaterializedLayer(self._tasks, annotations=places)
         graph = highlevelgraph.HighLevelGraph({self._name: layer}, {self._name: set()})
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        with _SETTINGS, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             return client.get(graph, [task.key for task in wanted], sync=False)
 
 
@@ -40,3 +44,15 @@ def live_workers(client: Any) -> dict[str, int]:
     while not (workers := client.nthreads()):
         client.wait_for_workers(1)
     return workers
+
+
+def finish(client: Any, futures: list[Any]) -> None:
+    """Wait for results without fetching them, and raise if any failed."""
+    distributed.wait(futures)
+    client.gather([future for future in futures if future.status == "error"])
+
+
+def release(futures: Iterable[Any]) -> None:
+    """Free results now, as a traceback may keep their futures alive for long."""
+    for future in futures:
+        future.release()

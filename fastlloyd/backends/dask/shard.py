@@ -206,8 +206,21 @@ class Shard:
         return self._rows(self._lottery(stamp, kind, detail).draw(tickets))
 
 
-def make_shard(parts: Sequence[Any], weights: Sequence[Any], firsts: Array) -> Shard:
-    blocks = [as_matrix(part, "X") for part in parts]
+def _as_block(part: Any, columns: list[Any] | None, first: int) -> Array:
+    try:
+        if columns is not None and list(part.columns) != columns:  # Dask goes by name, too
+            if set(part.columns) != set(columns):
+                raise ValueError(f"X has the columns {columns}, but also {list(part.columns)}")
+            part = part[columns]
+        return as_matrix(part, "X")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"in the rows counted from row {first}, {error}") from None
+
+
+def make_shard(
+    columns: list[Any] | None, parts: Sequence[Any], weights: Sequence[Any], firsts: Array
+) -> Shard:
+    blocks = [_as_block(part, columns, first) for part, first in zip(parts, firsts, strict=True)]
     if len({block.dtype for block in blocks}) > 1:
         if any(block.dtype == np.float32 for block in blocks):
             raise TypeError(MIXED_TYPES)

@@ -257,11 +257,12 @@ def _survey(cluster: Cluster) -> Any:
 @contextmanager
 def open_source(X: Any, sample_weight: Any, spherical: bool, team: Team) -> Iterator[DaskSource]:
     cluster, chunks = distribute(X, sample_weight, spherical, team.asked)
-    clusters = [cluster]
+    clusters, failed = [cluster], True
     try:
         source = DaskSource(cluster, chunks, _survey(cluster), team)
         clusters = source.clusters
         yield source
+        failed = False
     finally:
         for each in clusters:
-            each.close()
+            each.close(failed)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backends import open_source
 from ...backends.dense import DenseSource
 from ...data.checks import as_matrix, is_remote, is_sparse, refuse_values
 from ...data.weights import Weights
@@ -76,7 +77,11 @@ def standard_scaling(X: Any) -> Scaling:
 
     if not is_remote(X):
         refuse_values(X, "X")
-    mean = column_means(None)
+    try:
+        mean = column_means(None)
+    except ValueError:  # from a chunk: say it again with the row's number in the whole
+        with open_source(X, None, "euclidean", Team(1), "cpu"):
+            raise
     scale = np.sqrt(column_means(mean))
     return Scaling(mean, np.where(scale > 0, scale, 1.0))
 

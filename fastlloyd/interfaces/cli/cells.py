@@ -17,7 +17,8 @@ _DIGITS = r"\d[\d.,\s\xa0]*"
 #: An amount of money, a percentage, a measure or the like.
 WITH_UNIT = (
     rf"[-+(]?\s*(([A-Z]{{0,2}}\p{{Sc}}\s*-?|[A-Z]{{3}}\s-?[\d.,]+[.,]){_DIGITS}\)?"
-    rf"|{_DIGITS}([-%)]|\p{{Sc}}|°?\pL{{1,3}}))"
+    rf"|{_DIGITS}([-%)]|\p{{Sc}}|°?\pL{{1,3}})"
+    r"|\d\d?(,\d\d)+,\d{3}(\.\d+)?)"  # lakhs and crores
 )
 #: How accounts write zero.
 DASH = "[-–—]"

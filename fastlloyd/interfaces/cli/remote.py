@@ -1,6 +1,7 @@
 """``--scheduler`` and ``--workers``: files that Dask's workers read for themselves."""
 
 import logging
+import signal
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +19,10 @@ from .formats import is_parquet
 
 #: The most that a worker reads of a .npy file at once. Checkpoints of 0.1.0 hashed these chunks.
 _CHUNK_VALUES = 1 << 27
+
+
+def _leave_interrupts_to_the_command() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
@@ -47,8 +52,9 @@ def connect(args: Namespace) -> Iterator[bool]:
         distributed.LocalCluster(
             n_workers=args.workers, threads_per_worker=threads, memory_limit=None, **local
         ) as cluster,
-        distributed.Client(cluster),
+        distributed.Client(cluster) as client,
     ):
+        client.run(_leave_interrupts_to_the_command)
         yield True
 
 
@@ -86,7 +92,10 @@ def _parquet_rows(path: Path, plan: Any) -> tuple[Array, Array]:
         np.empty((0, bool(plan.weight) * 1)),
     )
     with closing(Table([path], TextOptions())) as table:
-        rows, weights = map(np.concatenate, zip(none, *plan.blocks(table), strict=True))
+        try:
+            rows, weights = map(np.concatenate, zip(none, *plan.blocks(table), strict=True))
+        except ValueError as error:
+            raise ValueError(f"in {path}, {error}") from None
     return rows, weights
 
 
