@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import numpy as np
 
@@ -13,7 +14,7 @@ import fastlloyd
 from .datasets import common_start, enlarged
 from .timing import ITERATIONS, fastest, fixed, row
 
-ROWS, CHUNK, ROUNDS = 2_000_000, 125_000, 7
+ROWS, CHUNK, ROUNDS, RUNS = 2_000_000, 125_000, 5, 4
 
 
 def _read(path, first):
@@ -44,14 +45,25 @@ def _on_two_workers(X):
         yield remote
 
 
+def _reply_bytes(remote, options):
+    from fastlloyd.backends.dask import source
+
+    with mock.patch.object(source, "unpack", wraps=source.unpack) as unpack:
+        fastlloyd.kmeans(remote, **options)
+    return [call.args[0].terms.nbytes for call in unpack.call_args_list]
+
+
 def dask_cluster():
-    """The two take turns. No cluster is running while the one process is timed."""
+    """The two take turns, each on a new copy of X. No cluster runs beside the one process.
+
+    A turn keeps its best run: on a virtual machine, memory is slow while it is new.
+    """
     X, times = enlarged("sift", ROWS), []
     options = fixed(common_start(X, 1024))
     for _ in range(ROUNDS):
-        alone, here = fastest(partial(fastlloyd.kmeans, X, n_threads=2, **options), 60, 2)
+        alone, here = fastest(partial(fastlloyd.kmeans, X.copy(), n_threads=2, **options), 99, RUNS)
         with _on_two_workers(X) as remote:
-            shared, there = fastest(partial(fastlloyd.kmeans, remote, **options), 60, 2)
+            shared, there = fastest(partial(fastlloyd.kmeans, remote, **options), 99, RUNS)
             assert np.array_equal(there.labels.compute(), here.labels)
         assert (there.centers.tobytes(), there.inertia) == (here.centers.tobytes(), here.inertia)
         times.append((alone, shared, shared / alone))
@@ -61,6 +73,11 @@ def dask_cluster():
     row("median", median(alone), median(shared), median(ratios))
     row("a full pass on the workers, seconds", there.history[1].seconds)
     with _on_two_workers(X) as remote:
+        replies = _reply_bytes(remote, options)
+        row(
+            "MB from a worker: first, median and last",
+            *(size / 1e6 for size in (replies[0], median(replies), replies[-1])),
+        )
         seeding = partial(fastlloyd.kmeans, remote[::1000], 50, max_iter=1, random_state=0)
         row("k-means++, seconds a seed on tiny shards", fastest(seeding, 60, 2)[0] / 50)
 
@@ -71,7 +88,7 @@ def dask_ml():
     X = enlarged("sift", ROWS)
     start = common_start(X, 1024)
     with _on_two_workers(X) as remote:
-        ours, result = fastest(partial(fastlloyd.kmeans, remote, **fixed(start)), 60, 2)
+        ours, result = fastest(partial(fastlloyd.kmeans, remote, **fixed(start)), 99, RUNS)
         theirs, model = fastest(
             partial(KMeans(1024, init=start, max_iter=ITERATIONS, tol=0).fit, remote)
         )
