@@ -93,10 +93,6 @@ def dask_ml():
             partial(KMeans(1024, init=start, max_iter=ITERATIONS, tol=0).fit, remote)
         )
     row("fastlloyd", ours, result.n_iter, result.inertia)
-    row(
-        "dask-ml",
-        theirs,
-        model.n_iter_,
-        float(model.inertia_),
-        f"{theirs / ours:.1f} times as long",
-    )
+    # dask-ml's own inertia_ adds up distances that are not squared.
+    inertia = fastlloyd.nearest(X, model.cluster_centers_)[1].sum()
+    row("dask-ml", theirs, model.n_iter_, inertia, f"{theirs / ours:.1f} times as long")
