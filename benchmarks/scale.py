@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import fastlloyd
-from fastlloyd.kernels.threads import default_threads
+from fastlloyd.kernels.runtime.threads import default_threads
 
 from .datasets import CLUSTERS, common_start, enlarged, load
 from .timing import fastest, fixed, row, take_turns

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from unittest import mock
 
-from fastlloyd.kernels.target import AVX2, AVX512
+from fastlloyd.kernels.simd.target import AVX2, AVX512
 
 ITERATIONS = 25
 

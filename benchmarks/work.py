@@ -4,12 +4,12 @@ import numpy as np
 from numba import njit
 
 import fastlloyd
-from fastlloyd.kernels.panels import make_arena, make_panels, open_panel, workspace
-from fastlloyd.kernels.rows import view_rows
-from fastlloyd.kernels.screen import CodedCenters, make_screen
-from fastlloyd.kernels.sweep import list_every_center, score
-from fastlloyd.kernels.target import BYTE_DOT, LANES
-from fastlloyd.kernels.threads import Team
+from fastlloyd.kernels.exact.rows import view_rows
+from fastlloyd.kernels.runtime.threads import Team
+from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_panel, workspace
+from fastlloyd.kernels.screening.screen import CodedCenters, make_screen
+from fastlloyd.kernels.screening.sweep import list_every_center, score
+from fastlloyd.kernels.simd.target import BYTE_DOT, LANES
 
 from .datasets import CLUSTERS, common_start, load
 from .timing import fixed, row, take_turns

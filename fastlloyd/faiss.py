@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import Array
 from .backends import local_source, make_team
 from .backends.dense import DensePartition, DenseSource
 from .data.checks import as_centers, as_count, as_matrix
-from .kernels.accumulator import exact_dot
-from .kernels.measure import own_distances
-from .kernels.memory import Array
-from .kernels.rows import ABSENT, view_rows
-from .kernels.threads import Team
+from .kernels.exact.accumulator import exact_dot
+from .kernels.exact.measure import own_distances
+from .kernels.exact.rows import ABSENT, view_rows
+from .kernels.runtime.threads import Team
 from .loop.iterate import Iteration, Rules, iterate
 from .seeding import plan_seeding
 from .workflows.kmeans import recluster_with, training_rows

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import ceil_div
 from .backends import local_source, make_team
 from .data.checks import as_centers
 from .extras import require
@@ -37,7 +38,7 @@ def criteria(choice: KChoice) -> Any:
     names = [
         name for name in _CRITERIA if name in choice.table and np.isfinite(choice.table[name]).any()
     ]
-    rows = -(-len(names) // 3)
+    rows = ceil_div(len(names), 3)
     axes = (
         require("matplotlib.pyplot", "plot")
         .subplots(rows, 3, figsize=(11, 3 * rows), layout="constrained")[1]

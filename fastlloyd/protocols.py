@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .kernels.memory import Array
-from .kernels.threads import Team
+from .arrays import Array
+from .kernels.runtime.threads import Team
 
 #: In place of an algorithm: plain Lloyd, summing every cluster afresh and merging no rows.
 REFERENCE = "reference"
@@ -123,7 +123,7 @@ class Source(Protocol):
     def weighted(self) -> bool: ...
 
     @property
-    def reach(self) -> float:
+    def magnitude(self) -> float:
         """The largest size of any value."""
 
     @property

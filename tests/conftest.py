@@ -7,8 +7,8 @@ import pytest
 from support import EVERY_ALGORITHM
 
 from fastlloyd.data import screening
-from fastlloyd.kernels.screen import make_screen
-from fastlloyd.kernels.target import BYTE_DOT
+from fastlloyd.kernels.screening.screen import make_screen
+from fastlloyd.kernels.simd.target import BYTE_DOT
 
 
 @pytest.fixture(params=EVERY_ALGORITHM)
@@ -22,8 +22,8 @@ def screen_kind(request, monkeypatch):
     if request.param == "bytes" and not BYTE_DOT:
         pytest.skip("this CPU has no byte dot product")
 
-    def choose(data, k, centers, reach):
-        return make_screen(data.sample(8).mean(axis=0), reach, request.param == "bytes")
+    def choose(data, k, centers, magnitude):
+        return make_screen(data.sample(8).mean(axis=0), magnitude, request.param == "bytes")
 
     monkeypatch.setattr(screening, "_choose", choose)
     return request.param

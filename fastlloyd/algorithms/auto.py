@@ -4,8 +4,8 @@ import numpy as np
 
 from ..data.dense import DenseData
 from ..data.memory import available_memory
-from ..kernels.measure import all_distances
-from ..kernels.rows import view_rows
+from ..kernels.exact.measure import all_distances
+from ..kernels.exact.rows import view_rows
 from .boxes import NARROW_COLUMNS
 
 #: Up to this many rows x k x (d + 16), every exact distance costs less than coding the centres.

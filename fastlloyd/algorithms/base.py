@@ -5,15 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..arrays import Array, aligned, round_up
 from ..data.dense import DenseData
 from ..data.screening import screen_for
-from ..kernels.compiler import inlined
-from ..kernels.grouping import scatter
-from ..kernels.memory import Array, Lanes, aligned, round_up
-from ..kernels.panels import EXACT, SCREENED, make_arena
-from ..kernels.rows import NATURAL
-from ..kernels.screen import CodedCenters, Table
-from ..kernels.target import LANES
+from ..kernels.exact.grouping import scatter
+from ..kernels.exact.rows import NATURAL
+from ..kernels.runtime.compiler import inlined
+from ..kernels.screening.panels import EXACT, SCREENED, make_arena
+from ..kernels.screening.screen import CodedCenters, Table
+from ..kernels.simd.memory import Lanes
+from ..kernels.simd.target import LANES
 from ..protocols import Distances
 
 #: Taking 4 u of a bound (u = 2**-24) covers the rounding of two subtractions from it.

@@ -8,15 +8,16 @@ between iterations.
 
 import numpy as np
 
+from ..arrays import Array, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..data.screening import screen_for, spatial_order
-from ..kernels.compiler import helper, inlined, parallel
-from ..kernels.measure import row_buffers
-from ..kernels.memory import Array, Lanes, Pointer, aligned, at, load, prefetch, round_up, store
-from ..kernels.panels import BOXED, EXACT
-from ..kernels.rows import Rows, distance, prefetch_row, read_row
-from ..kernels.target import LANES
-from ..kernels.vector import bits, greatest, least, lowest_bit, minimum, splat, where
+from ..kernels.exact.measure import row_buffers
+from ..kernels.exact.rows import Rows, distance, prefetch_row, read_row
+from ..kernels.runtime.compiler import helper, inlined, parallel
+from ..kernels.screening.panels import BOXED, EXACT
+from ..kernels.simd.memory import Lanes, Pointer, at, load, prefetch, store
+from ..kernels.simd.target import LANES
+from ..kernels.simd.vector import bits, greatest, least, lowest_bit, minimum, splat, where
 from ..protocols import Distances
 from .base import Algorithm
 
@@ -188,7 +189,7 @@ class Boxes(Algorithm):
         if "boxes" not in data.shared:
             storing = d <= NARROW_COLUMNS and 8 * d * len(self.order) <= data.budget
             stored = aligned((panels * storing, d, LANES), np.float64)
-            boxes = np.empty((-(-panels // 64), 73, 2 * d))
+            boxes = np.empty((ceil_div(panels, 64), 73, 2 * d))
             team.run(
                 _measure,
                 len(boxes),

@@ -14,27 +14,33 @@ centres with no gap, the rows' own among them, are scored first.
 
 import numpy as np
 
-from ..kernels.ahead import want
-from ..kernels.compiler import inlined, parallel
-from ..kernels.memory import (
-    Array,
+from ..arrays import Array, aligned, ceil_div, round_up
+from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.screening.ahead import want
+from ..kernels.screening.panels import (
+    Arena,
+    Panels,
+    Work,
+    open_panel,
+    panel_tasks,
+    want_panel,
+    workspace,
+)
+from ..kernels.screening.screen import OUTWARD, Screen, Table
+from ..kernels.screening.search import panel_cycles
+from ..kernels.screening.sweep import FAR, forget_upper, resolve, shortlist, sweep
+from ..kernels.simd.memory import (
     Lanes,
     Pointer,
     address_of,
-    aligned,
     append_chosen,
     at,
     load,
     pointer,
-    round_up,
     store,
 )
-from ..kernels.panels import Arena, Panels, Work, open_panel, panel_tasks, want_panel, workspace
-from ..kernels.screen import OUTWARD, Screen, Table
-from ..kernels.search import panel_cycles
-from ..kernels.sweep import FAR, forget_upper, resolve, shortlist, sweep
-from ..kernels.target import LANES
-from ..kernels.vector import (
+from ..kernels.simd.target import LANES
+from ..kernels.simd.vector import (
     bits,
     convert,
     greatest,
@@ -166,8 +172,8 @@ class Cohort(SortedAlgorithm):
 
     def _allocate(self, table: Table, budget: int) -> None:
         panels, width = len(self.labels) // LANES, round_up(self.k, 16)
-        self.span = -(-panels // max(1, budget // (2 * width)))
-        self.gaps = aligned((-(-panels // self.span), width), np.int16)
+        self.span = ceil_div(panels, max(1, budget // (2 * width)))
+        self.gaps = aligned((ceil_div(panels, self.span), width), np.int16)
         self.upper = aligned(self.labels.shape, np.float32)
         self._spare = aligned((self.team.size, 2, width), np.int16)
 

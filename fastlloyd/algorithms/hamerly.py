@@ -9,15 +9,30 @@ import math
 
 import numpy as np
 
+from ..arrays import Array, ceil_div
 from ..data.dense import DenseData
-from ..kernels.compiler import helper, parallel
-from ..kernels.memory import Array, at, load, stack, store
-from ..kernels.panels import EXACT, Arena, Work, code_members, panel_count, panel_tasks, workspace
-from ..kernels.rows import Rows, distance, prefetch_row, read_row
-from ..kernels.screen import FLOOR, OUTWARD, Screen, Table
-from ..kernels.search import panel_cycles
-from ..kernels.sweep import decide, forget_upper, list_every_center, lower_of_others, sweep
-from ..kernels.target import LANES
+from ..kernels.exact.rows import Rows, distance, prefetch_row, read_row
+from ..kernels.runtime.compiler import helper, parallel
+from ..kernels.screening.panels import (
+    EXACT,
+    Arena,
+    Work,
+    code_members,
+    panel_count,
+    panel_tasks,
+    workspace,
+)
+from ..kernels.screening.screen import FLOOR, OUTWARD, Screen, Table
+from ..kernels.screening.search import panel_cycles
+from ..kernels.screening.sweep import (
+    decide,
+    forget_upper,
+    list_every_center,
+    lower_of_others,
+    sweep,
+)
+from ..kernels.simd.memory import at, load, stack, store
+from ..kernels.simd.target import LANES
 from .base import INWARD, ScreenedAlgorithm
 
 _BLOCK = 2048
@@ -95,7 +110,7 @@ class Hamerly(ScreenedAlgorithm):
         size = LANES * max(1, min(_BLOCK // LANES, int(2e7 / cost)))
         self.team.run(
             _assign,
-            -(-rows.n // size),
+            ceil_div(rows.n, size),
             cycles,
             size,
             rows,

@@ -7,11 +7,12 @@ bounds need no margin. Only a row whose best falls behind ``rest`` meets all the
 
 import numpy as np
 
-from ..kernels.compiler import inlined, parallel
-from ..kernels.csr import BLOCK, Csr, Index, compress, index_distances, make_index
-from ..kernels.memory import Array, Pointer, aligned, at, load, round_up
-from ..kernels.threads import Team
-from ..kernels.vector import bits, least, lowest_bit, minimum, splat
+from ..arrays import Array, aligned, ceil_div, round_up
+from ..kernels.exact.csr import BLOCK, Csr, Index, compress, index_distances, make_index
+from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.runtime.threads import Team
+from ..kernels.simd.memory import Pointer, at, load
+from ..kernels.simd.vector import bits, least, lowest_bit, minimum, splat
 from ..protocols import Distances
 
 
@@ -87,7 +88,7 @@ class Inverted:
         counts = np.zeros((self.team.size, 16), np.int64)
         self.team.run(
             _assign,
-            -(-len(self.labels) // BLOCK),
+            ceil_div(len(self.labels), BLOCK),
             len(self.rows.values) * (k / 2 + 20),
             self.rows,
             everyone,

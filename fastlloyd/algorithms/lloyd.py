@@ -1,11 +1,11 @@
 """Lloyd's algorithm (1957): every row is screened against every centre, in every iteration."""
 
+from ..arrays import Array
 from ..data.dense import DenseData
 from ..data.screening import fits
-from ..kernels.memory import Array
-from ..kernels.panels import make_panels
-from ..kernels.screen import Table
-from ..kernels.search import label_rows
+from ..kernels.screening.panels import make_panels
+from ..kernels.screening.screen import Table
+from ..kernels.screening.search import label_rows
 from .base import ScreenedAlgorithm
 
 

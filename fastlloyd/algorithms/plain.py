@@ -5,11 +5,12 @@ This is the reference for ``verify=True``, and the fastest way for tiny data.
 
 import numpy as np
 
+from ..arrays import Array
 from ..data.dense import DenseData
-from ..kernels.compiler import parallel
-from ..kernels.measure import row_buffers
-from ..kernels.memory import Array, at
-from ..kernels.rows import Rows, distance, read_row
+from ..kernels.exact.measure import row_buffers
+from ..kernels.exact.rows import Rows, distance, read_row
+from ..kernels.runtime.compiler import parallel
+from ..kernels.simd.memory import at
 from ..protocols import Distances
 from .base import Algorithm
 

@@ -6,11 +6,11 @@ Rows of one cluster need much the same centres, so a panel of them can skip the 
 from abc import abstractmethod
 
 from ..data.screening import fits
-from ..kernels.grouping import gather
-from ..kernels.ordering import order_by_label
-from ..kernels.panels import Panels, make_panels
-from ..kernels.screen import Table
-from ..kernels.search import label_rows
+from ..kernels.exact.grouping import gather
+from ..kernels.screening.ordering import order_by_label
+from ..kernels.screening.panels import Panels, make_panels
+from ..kernels.screening.screen import Table
+from ..kernels.screening.search import label_rows
 from .base import ScreenedAlgorithm
 
 

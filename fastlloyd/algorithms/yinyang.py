@@ -9,15 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.compiler import inlined, parallel
-from ..kernels.memory import Array, Pointer, aligned, at, load, round_up, store
-from ..kernels.ordering import order_points
-from ..kernels.panels import Arena, Panels, Work, open_panel, panel_tasks, want_panel, workspace
-from ..kernels.screen import OUTWARD, Table
-from ..kernels.search import panel_cycles
-from ..kernels.sweep import decide, forget_upper, lower_of_others, sweep
-from ..kernels.target import LANES
-from ..kernels.vector import bits, lowest_bit
+from ..arrays import Array, aligned, ceil_div, round_up
+from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.screening.ordering import order_points
+from ..kernels.screening.panels import (
+    Arena,
+    Panels,
+    Work,
+    open_panel,
+    panel_tasks,
+    want_panel,
+    workspace,
+)
+from ..kernels.screening.screen import OUTWARD, Table
+from ..kernels.screening.search import panel_cycles
+from ..kernels.screening.sweep import decide, forget_upper, lower_of_others, sweep
+from ..kernels.simd.memory import Pointer, at, load, store
+from ..kernels.simd.target import LANES
+from ..kernels.simd.vector import bits, lowest_bit
 from .base import loosen
 from .sorted import SortedAlgorithm
 
@@ -59,13 +68,13 @@ def _prune(
         own, lower, upper = at(held, p * LANES), at(lowers[p], 0), at(uppers, p * LANES)
         for lane in range(LANES):
             upper[lane] = (upper[lane] + table.drift[own[lane]]) * np.float32(OUTWARD)
-        reach, due = load(upper, 0, LANES), 0
+        radius, due = load(upper, 0, LANES), 0
         for g in range(len(groups.drift)):
             bound = (
-                reach * 0 if first_time else loosen(load(lower, g * LANES, LANES), groups.drift[g])
+                radius * 0 if first_time else loosen(load(lower, g * LANES, LANES), groups.drift[g])
             )
             store(lower, g * LANES, bound)
-            due |= bits(bound <= reach)
+            due |= bits(bound <= radius)
         if not due:
             continue
         want_panel(panels, p + 1, work)
@@ -75,9 +84,9 @@ def _prune(
         sweep(screen, table, panel, work, 0, count, 0, False)
         for slot in range(count):
             lower[groups.group_of[work.listed[slot]] * LANES] = 0
-        reach, count = load(work.upper, 0, LANES), 0
+        radius, count = load(work.upper, 0, LANES), 0
         for g in range(len(groups.drift)):
-            if bits(load(lower, g * LANES, LANES) <= reach):
+            if bits(load(lower, g * LANES, LANES) <= radius):
                 for place in range(g * groups.size, min(g * groups.size + groups.size, k)):
                     work.listed[count] = groups.centers[place]
                     count += 1
@@ -97,11 +106,11 @@ class Yinyang(SortedAlgorithm):
     def _group_size(self, budget: int) -> int:
         """Groups widen as k grows, to keep their bounds within the budget."""
         affordable = max(1, budget // (4 * len(self.labels)))
-        return round_up(-(-self.k // affordable), 16)
+        return round_up(ceil_div(self.k, affordable), 16)
 
     def _allocate(self, table: Table, budget: int) -> None:
         size = self._group_size(budget)
-        centers, count = order_points(self.team, table.exact, max(size, 16)), -(-self.k // size)
+        centers, count = order_points(self.team, table.exact, max(size, 16)), ceil_div(self.k, size)
         group_of = np.argsort(centers) // size
         self.groups = Groups(size, centers, group_of, np.empty(count, np.float32))
         self.upper = np.zeros(len(self.labels), np.float32)

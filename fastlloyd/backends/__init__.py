@@ -6,7 +6,7 @@ from typing import Any
 
 from ..data.checks import as_choice, as_count, as_matrix, as_weights, is_remote, is_sparse
 from ..data.weights import scale_weights
-from ..kernels.threads import Team
+from ..kernels.runtime.threads import Team
 from ..protocols import Source
 from .dense import DenseSource
 from .sparse import SparseSource, as_csr

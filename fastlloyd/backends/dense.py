@@ -11,19 +11,19 @@ import numpy as np
 from ..algorithms import ALGORITHMS
 from ..algorithms.auto import choose
 from ..algorithms.plain import Plain
-from ..data.checks import as_choice, check_reach
+from ..arrays import Array
+from ..data.checks import as_choice, check_magnitude
 from ..data.dense import DenseData
 from ..data.memory import check_room
 from ..data.screening import Labeller, screen_for
 from ..data.weights import Weights
-from ..kernels.duplicates import NO_COPIES
-from ..kernels.means import Means
-from ..kernels.measure import all_distances, exact_inertia, own_distances
-from ..kernels.memory import Array
-from ..kernels.panels import make_panels
-from ..kernels.screen import CodedCenters
-from ..kernels.search import rank_centers
-from ..kernels.sums import Sums
+from ..kernels.exact.duplicates import NO_COPIES
+from ..kernels.exact.means import Means
+from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
+from ..kernels.exact.sums import Sums
+from ..kernels.screening.panels import make_panels
+from ..kernels.screening.screen import CodedCenters
+from ..kernels.screening.search import rank_centers
 from ..protocols import REFERENCE, Distances, Outlier, Partition, Potential
 from ..seeding.potential import DensePotential
 from .local import LocalPartition, LocalSource
@@ -142,7 +142,7 @@ class DenseSource(DenseData, LocalSource):
         return nullcontext(DensePartition(data, algorithm, centers))
 
     def label(self, centers: Array) -> Array:
-        check_reach(self.reach, "X and the centres", centers)
+        check_magnitude(self.magnitude, "X and the centres", centers)
         if self.n <= FEW_ROWS:
             plain = Plain(self, centers)
             plain.assign(centers)
@@ -154,7 +154,7 @@ class DenseSource(DenseData, LocalSource):
         if m == 1:
             labels = self.label(centers)
             return labels, own_distances(self.team, self.original, centers, labels)
-        check_reach(self.reach, "X and the centres", centers)
+        check_magnitude(self.magnitude, "X and the centres", centers)
         screen = screen_for(self, len(centers), centers)
         table = CodedCenters(self.team, screen, len(centers)).update(centers)
         return rank_centers(self.team, make_panels(self.team, self.original, screen), table, m)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..data.weights import Weights
-from ..kernels.accumulator import accumulators, add_by_label, exact_dot, exact_total
-from ..kernels.duplicates import NO_COPIES, Copies
-from ..kernels.lottery import Lottery
-from ..kernels.memory import Array
-from ..kernels.rows import ABSENT
-from ..kernels.threads import Team
+from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, exact_total
+from ..kernels.exact.duplicates import NO_COPIES, Copies
+from ..kernels.exact.lottery import Lottery
+from ..kernels.exact.rows import ABSENT
+from ..kernels.runtime.threads import Team
 from ..loop.empty import farthest_first, without_copies
 from ..protocols import Distances, Outlier
 

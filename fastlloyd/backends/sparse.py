@@ -10,25 +10,25 @@ import numpy as np
 
 from ..algorithms import ALGORITHMS
 from ..algorithms.inverted import Inverted
+from ..arrays import Array
 from ..data.checks import (
     LARGEST,
     SMALLEST,
     as_choice,
     as_numbers,
-    check_reach,
+    check_magnitude,
     check_shape,
     refuse_value,
 )
 from ..data.memory import check_room
 from ..data.weights import Weights, scale_weights
-from ..kernels.accumulator import exact_dot
-from ..kernels.csr import all_distances, compress, make_csr, make_index, own_distances
-from ..kernels.means import Means
-from ..kernels.measure import Ranges, column_ranges
-from ..kernels.memory import Array
-from ..kernels.rows import ABSENT, Rows, view_rows
-from ..kernels.sums import Grid, Sums, make_grid
-from ..kernels.threads import Team
+from ..kernels.exact.accumulator import exact_dot
+from ..kernels.exact.csr import all_distances, compress, make_csr, make_index, own_distances
+from ..kernels.exact.means import Means
+from ..kernels.exact.measure import Ranges, column_ranges
+from ..kernels.exact.rows import ABSENT, Rows, view_rows
+from ..kernels.exact.sums import Grid, Sums, make_grid
+from ..kernels.runtime.threads import Team
 from ..protocols import REFERENCE, Outlier, Partition, Potential
 from ..seeding.sparse import SparsePotential
 from .local import LocalPartition, LocalSource
@@ -66,7 +66,7 @@ class SparseSource(LocalSource):
         self._ranges = known or column_ranges(
             team, view_rows(np.append(self.rows.values, 0)[:, None])
         )
-        self.reach = float(self._ranges.magnitudes[0])
+        self.magnitude = float(self._ranges.magnitudes[0])
 
     def _normalize(self) -> None:
         starts, columns, values, squares = self.rows
@@ -153,7 +153,7 @@ class SparseSource(LocalSource):
         return all_distances(self.team, self.rows, index, 0, self.n)
 
     def nearest(self, centers: Array, m: int) -> tuple[Array, Array]:
-        check_reach(self.reach, "X and the centres", centers)
+        check_magnitude(self.magnitude, "X and the centres", centers)
         if m == 1:
             search = Inverted(self.team, self.rows, prune=False)
             search.assign(centers)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.memory import Array
-from ..kernels.rows import DTYPES
+from ..arrays import Array
+from ..kernels.exact.rows import DTYPES
 
 #: Within this range, no weighted sum of squared distances leaves float64's.
 LARGEST, SMALLEST = 1e100, 1e-100
@@ -110,7 +110,7 @@ def refuse_direction(values: Array, name: str, row: int) -> None:
     raise ValueError(f"row {row} of {name} is {cause}, so it has no direction for metric='cosine'")
 
 
-def check_reach(largest: float, name: str, centers: Array | None = None) -> None:
+def check_magnitude(largest: float, name: str, centers: Array | None = None) -> None:
     if largest < SMALLEST and centers is not None:
         largest = max(largest, np.abs(centers).max())
     if 0 < largest < SMALLEST:

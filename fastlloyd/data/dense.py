@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.duplicates import NO_COPIES, merge_rows, row_hashes
-from ..kernels.grouping import gather
-from ..kernels.means import Means
-from ..kernels.measure import Ranges, column_ranges, exact_inertia, own_distances
-from ..kernels.memory import Array, aligned
-from ..kernels.rows import ABSENT, Rows, view_rows
-from ..kernels.screen import Screen
-from ..kernels.stacked import Stacked
-from ..kernels.sums import Grid, Sums, make_grid
-from ..kernels.threads import Team
+from ..arrays import Array, aligned
+from ..kernels.exact.duplicates import NO_COPIES, merge_rows, row_hashes
+from ..kernels.exact.grouping import gather
+from ..kernels.exact.means import Means
+from ..kernels.exact.measure import Ranges, column_ranges, exact_inertia, own_distances
+from ..kernels.exact.rows import ABSENT, Rows, view_rows
+from ..kernels.exact.stacked import Stacked
+from ..kernels.exact.sums import Grid, Sums, make_grid
+from ..kernels.runtime.threads import Team
+from ..kernels.screening.screen import Screen
 from .checks import LARGEST, SMALLEST, refuse_direction, refuse_values
 from .memory import is_mapped, spare_bytes
 from .weights import Weights
@@ -67,7 +67,7 @@ class DenseData:
         self.screens: list[Screen] = []
 
     @cached_property
-    def reach(self) -> float:
+    def magnitude(self) -> float:
         """The largest size of any value."""
         return float(self.ranges.magnitudes.max())
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..kernels.threads import control_groups, read_system_file
+from ..kernels.runtime.threads import control_groups, read_system_file
 
 #: Even the smallest data set may use this much.
 LEAST_BUDGET = 8 << 20

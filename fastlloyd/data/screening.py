@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..kernels.memory import Array, round_up
-from ..kernels.ordering import order_by_label
-from ..kernels.panels import EXACT, make_arena, make_panels, panel_bytes
-from ..kernels.rows import Rows, view_rows
-from ..kernels.screen import MAX_INTEGER_COLUMNS, CodedCenters, Screen, make_screen
-from ..kernels.search import label_rows
-from ..kernels.target import BYTE_DOT, LANES
-from ..kernels.threads import Team
+from ..arrays import Array, round_up
+from ..kernels.exact.rows import Rows, view_rows
+from ..kernels.runtime.threads import Team
+from ..kernels.screening.ordering import order_by_label
+from ..kernels.screening.panels import EXACT, make_arena, make_panels, panel_bytes
+from ..kernels.screening.screen import MAX_INTEGER_COLUMNS, CodedCenters, Screen, make_screen
+from ..kernels.screening.search import label_rows
+from ..kernels.simd.target import BYTE_DOT, LANES
 from .dense import DenseData
 
 #: With fewer columns or rows, bytes save less than their near calls and their trial cost.
@@ -30,20 +30,20 @@ class Labeller:
         return labels[: rows.n]
 
 
-def _choose(data: DenseData, k: int, centers: Array | None, reach: float) -> Screen:
+def _choose(data: DenseData, k: int, centers: Array | None, magnitude: float) -> Screen:
     """Bytes if a trial on a few rows leaves few near calls, and float32 otherwise."""
     low, high, grain = data.ranges
     trial = data.sample(_TRIAL_ROWS)
     origin = np.partition(trial, len(trial) // 2, axis=0)[
         len(trial) // 2
     ]  # outliers cannot move it
-    floats = make_screen(origin, reach, integer=False)
+    floats = make_screen(origin, magnitude, integer=False)
     if not (BYTE_DOT and INTEGER_COLUMNS <= data.d <= MAX_INTEGER_COLUMNS) or data.n < INTEGER_ROWS:
         return floats
     if grain.min() >= 1 and (high - low).max() <= 255:  # the rows fit in bytes as they are
-        integers = make_screen(np.ceil((low + high) / 2), reach, integer=True, step=1.0)
+        integers = make_screen(np.ceil((low + high) / 2), magnitude, integer=True, step=1.0)
     else:
-        integers = make_screen(trial.mean(axis=0), reach, integer=True)
+        integers = make_screen(trial.mean(axis=0), magnitude, integer=True)
     centers = data.sample(min(k, 4096), salt=_TRIAL_ROWS) if centers is None else centers
     labeller = Labeller(data.team, integers, len(centers))
     labeller.label(view_rows(trial), centers)
@@ -53,11 +53,13 @@ def _choose(data: DenseData, k: int, centers: Array | None, reach: float) -> Scr
 
 def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
     """The data's screen, made anew if ``centers`` lie too far out for the one it has."""
-    reach = data.reach if centers is None else max(data.reach, centers.max(), -centers.min())
+    magnitude = (
+        data.magnitude if centers is None else max(data.magnitude, centers.max(), -centers.min())
+    )
     for screen in data.screens:
-        if 2.0**30 <= reach * screen.gain <= 2.0**44:
+        if 2.0**30 <= magnitude * screen.gain <= 2.0**44:
             return screen
-    data.screens[:] = [screen := _choose(data, k, centers, reach)]
+    data.screens[:] = [screen := _choose(data, k, centers, magnitude)]
     return screen
 
 

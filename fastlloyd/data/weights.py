@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.measure import column_ranges
-from ..kernels.memory import Array
-from ..kernels.rows import ABSENT, view_rows
-from ..kernels.sums import TOO_WIDE
-from ..kernels.threads import Team
+from ..arrays import Array
+from ..kernels.exact.measure import column_ranges
+from ..kernels.exact.rows import ABSENT, view_rows
+from ..kernels.exact.sums import TOO_WIDE
+from ..kernels.runtime.threads import Team
 
 
 class Weights(NamedTuple):

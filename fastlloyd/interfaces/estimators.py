@@ -17,10 +17,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..algorithms import ALGORITHMS
+from ..arrays import Array
 from ..backends import METRICS, InMemory, local_source, make_team, open_source
 from ..data.checks import as_centers, is_on_gpu, is_remote, is_sparse
-from ..kernels.memory import Array
-from ..kernels.rows import DTYPES
+from ..kernels.exact.rows import DTYPES
 from ..seeding import INITS
 from ..workflows.kmeans import kmeans
 from ..workflows.minibatch import (

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ..arrays import Array
 from ..backends import make_team, open_source
 from ..data.checks import as_count
-from ..kernels.memory import Array
 from ..seeding.plusplus import default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
 from ..workflows.randomness import resolve_random_state

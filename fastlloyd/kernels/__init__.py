@@ -1,1 +1,1 @@
-"""Distances, screens, exact sums and threads. All LLVM code stays in this package."""
+"""Compiled code: ``screening`` and ``exact``, over ``simd`` and ``runtime``."""

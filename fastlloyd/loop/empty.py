@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..protocols import Outlier, Partition
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..protocols import Distances, Partition, Source
 from .empty import choose_rows
 
@@ -53,8 +53,8 @@ def _settled(
     source: Source, partition: Partition, centers: Array, shifts: Array, shift: float, tol: float
 ) -> bool:
     """scikit-learn's test of the shifts, and one that a far-off row cannot satisfy."""
-    # No variance is above reach², so twice that often spares two passes over the rows.
-    if shift > tol * 2 * source.reach**2 or shift > tol * source.mean_variance:
+    # No variance is above magnitude², so twice that often spares two passes over the rows.
+    if shift > tol * 2 * source.magnitude**2 or shift > tol * source.mean_variance:
         return False
     return math.fsum((partition.weights() * shifts).tolist()) <= 10 * tol * float(
         partition.inertia(centers)

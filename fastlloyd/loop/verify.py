@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..protocols import Outlier, Partition
 from .empty import choose_rows
 

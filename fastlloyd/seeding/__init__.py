@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.checks import as_centers, check_reach
+from ..arrays import Array
+from ..data.checks import as_centers, check_magnitude
 from ..data.dense import unit_scales
-from ..kernels.memory import Array
 from ..protocols import Distances, Source
 from .plusplus import default_trials, plus_plus
 from .scalable import draw_tickets, weighted_candidates
@@ -23,7 +23,7 @@ Recluster = Callable[[Array, Array, int, int], Array]
 
 def given_centers(value: Any, name: str, source: Source, k: int) -> Array:
     centers = as_centers(value, name, source.d, k, source.dtype)
-    check_reach(source.reach, f"X and {name}", centers)
+    check_magnitude(source.magnitude, f"X and {name}", centers)
     if source.spherical:
         centers *= unit_scales(source.team, centers, name)[:, None]
     return centers

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..arrays import Array
 from ..data.dense import DenseData
-from ..kernels.memory import Array
 from ..protocols import Distances, Source
 from .small import seed_small
 

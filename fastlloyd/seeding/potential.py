@@ -12,15 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..data.screening import fits, screen_for, spatial_order
-from ..kernels.accumulator import DIGITS, accumulators, add_product, exact_total
-from ..kernels.ahead import clear_queue
-from ..kernels.compiler import inlined, parallel
-from ..kernels.lottery import Lottery, Masses, lower_value
-from ..kernels.measure import row_buffers
-from ..kernels.memory import Array, Lanes, aligned, at, load, round_up, store
-from ..kernels.panels import (
+from ..kernels.exact.accumulator import DIGITS, accumulators, add_product, exact_total
+from ..kernels.exact.lottery import Lottery, Masses, lower_value
+from ..kernels.exact.measure import row_buffers
+from ..kernels.exact.rows import distance, prefetch_row, read_row, weight_of
+from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.screening.ahead import clear_queue
+from ..kernels.screening.panels import (
     EXACT,
     SCREENED,
     Arena,
@@ -34,11 +35,18 @@ from ..kernels.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.rows import distance, prefetch_row, read_row, weight_of
-from ..kernels.screen import FLOOR, OUTWARD, CodedCenters, Table
-from ..kernels.sweep import horizon, list_every_center, lower_bound, row_errors, score, upper_bound
-from ..kernels.target import LANES
-from ..kernels.vector import bits, convert, greatest, lowest_bit, maximum, splat, total
+from ..kernels.screening.screen import FLOOR, OUTWARD, CodedCenters, Table
+from ..kernels.screening.sweep import (
+    horizon,
+    list_every_center,
+    lower_bound,
+    row_errors,
+    score,
+    upper_bound,
+)
+from ..kernels.simd.memory import Lanes, at, load, store
+from ..kernels.simd.target import LANES
+from ..kernels.simd.vector import bits, convert, greatest, lowest_bit, maximum, splat, total
 from ..protocols import Distances
 
 #: Sorting rows into compact panels pays only where pivots can prune.
@@ -230,7 +238,7 @@ class DensePotential:
         self._digits = accumulators(team.size)
         self.lottery = Lottery(team, np.full(rows.n, UNSEEDED), rows.weights, data.copies)
         self._size = max(1, min(groups // (8 * team.size), 2048 // screen.words))
-        self._tasks, self._cycles = -(-groups // self._size), rows.n * (screen.words + 4) / 4
+        self._tasks, self._cycles = ceil_div(groups, self._size), rows.n * (screen.words + 4) / 4
         args = self._panels, self._arena, row_buffers(team, rows.d), self._reach, pivoted
         team.run(_prepare, groups, rows.n * (rows.d + 20), *args)
         self._candidates.update(np.repeat(first, trials, axis=0))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..protocols import Distances, Source
 
 #: Candidates drawn in each round, for each cluster.

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ..arrays import Array, round_up
 from ..data.dense import DenseData
-from ..kernels.accumulator import DIGITS, add_product, is_negative
-from ..kernels.compiler import serial
-from ..kernels.memory import Array, at, round_up, stack
-from ..kernels.rows import WIDTH, Rows, distance, read_row, weight_of
+from ..kernels.exact.accumulator import DIGITS, add_product, is_negative
+from ..kernels.exact.rows import WIDTH, Rows, distance, read_row, weight_of
+from ..kernels.runtime.compiler import serial
+from ..kernels.simd.memory import at, stack
 
 #: The most rows x k x (d + 16) that count as small.
 SMALL_WORK = 1 << 16

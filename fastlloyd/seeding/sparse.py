@@ -4,13 +4,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..kernels.accumulator import exact_dot
-from ..kernels.compiler import parallel
-from ..kernels.csr import BLOCK, Csr, compress, distances_from_dots
-from ..kernels.lottery import Lottery, Masses, lower_value
-from ..kernels.memory import Array, aligned, at, load, round_up, store
-from ..kernels.threads import Team
-from ..kernels.vector import maximum, splat
+from ..arrays import Array, aligned, ceil_div, round_up
+from ..kernels.exact.accumulator import exact_dot
+from ..kernels.exact.csr import BLOCK, Csr, compress, distances_from_dots
+from ..kernels.exact.lottery import Lottery, Masses, lower_value
+from ..kernels.runtime.compiler import parallel
+from ..kernels.runtime.threads import Team
+from ..kernels.simd.memory import at, load, store
+from ..kernels.simd.vector import maximum, splat
 from ..protocols import Distances
 from .potential import UNSEEDED, could_be_greatest
 
@@ -53,7 +54,7 @@ def _adopt(task: int, worker: int, tried: Array, t: int, masses: Masses) -> None
 class SparsePotential:
     def __init__(self, team: Team, rows: Csr, weights: Array, trials: int, first: Array) -> None:
         n, width = len(rows.squares), round_up(trials, 8)
-        self._team, self._rows, self._tasks, self._count = team, rows, -(-n // BLOCK), 0
+        self._team, self._rows, self._tasks, self._count = team, rows, ceil_div(n, BLOCK), 0
         self.lottery = Lottery(team, np.full(n, UNSEEDED), weights)
         self._tried = aligned((n, width), np.float64)
         self._by_column = aligned((first.shape[1], width), np.float64, zero=True)

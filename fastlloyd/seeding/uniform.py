@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..protocols import Source
 
 

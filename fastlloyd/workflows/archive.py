@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..loop.iterate import Iteration
 from ..protocols import Distances
 from ..version import __version__

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from ..kernels.memory import Array
+from ..arrays import Array
 from ..loop.iterate import Iteration
 from .archive import read_archive, read_history, write_archive
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends import local_source, make_team
 from ..data.checks import as_count, is_sparse
 from ..extras import require
-from ..kernels.memory import Array
 from ..seeding.uniform import draw_sample
 from .criteria import davies_bouldin, elbow_strengths, gap_statistic, pick_greatest
 from .kmeans import kmeans

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends import local_source, make_team
-from ..data.checks import as_choice, as_count, as_matrix, check_reach
-from ..kernels.memory import Array
-from ..kernels.threads import Team, side_by_side
+from ..data.checks import as_choice, as_count, as_matrix, check_magnitude
+from ..kernels.runtime.threads import Team, side_by_side
 from ..loop.iterate import iterate
 from ..seeding import INITS, plan_seeding
 from .kmeans import make_rules, recluster_with, training_positions
@@ -52,7 +52,7 @@ def train_codebooks(
         source = local_source(
             columns.copy() if rows is None else columns[rows], None, "euclidean", own
         )
-        check_reach(source.reach, "a sub-space of X")
+        check_magnitude(source.magnitude, "a sub-space of X")
         algorithm = source.prepare("auto", k, rules.max_iter)
         start = plan_seeding(
             as_choice(init, "init", INITS),

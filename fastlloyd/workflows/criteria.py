@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends import InMemory, local_source
-from ..kernels.memory import Array
 
 REFERENCE_SETS = 5
 

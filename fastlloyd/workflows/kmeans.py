@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends import make_team, open_source
-from ..data.checks import as_centers, as_choice, as_count, check_reach
-from ..kernels.memory import Array
-from ..kernels.threads import Team
+from ..data.checks import as_centers, as_choice, as_count, check_magnitude
+from ..kernels.runtime.threads import Team
 from ..loop.iterate import Rules
 from ..protocols import Source
 from ..seeding import INITS, Recluster, plan_seeding
@@ -49,7 +49,7 @@ def training_positions(
     source: Source, k: int, train_size: Any, random: np.random.RandomState
 ) -> Array | None:
     """The rows to train on, or None for all, once it is clear that they can make ``k`` clusters."""
-    check_reach(source.reach, "X")
+    check_magnitude(source.magnitude, "X")
     if source.n < k:
         raise ValueError(f"n_clusters={k} is more than the {source.n} rows of X")
     if train_size is None:

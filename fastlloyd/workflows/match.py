@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends import local_source, make_team
 from ..data.checks import is_remote
 from ..extras import require
-from ..kernels.memory import Array
 from .result import KMeansResult
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends import InMemory, local_source, make_team
 from ..backends.dense import DenseSource
 from ..data.screening import Labeller, screen_for
-from ..kernels.accumulator import exact_dot
-from ..kernels.means import Means
-from ..kernels.measure import own_distances
-from ..kernels.memory import Array
+from ..kernels.exact.accumulator import exact_dot
+from ..kernels.exact.means import Means
+from ..kernels.exact.measure import own_distances
 from ..protocols import Distances
 from ..seeding import plan_seeding
 from ..seeding.uniform import draw_evenly

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from ..arrays import Array
 from ..backends import make_team, open_source
 from ..data.checks import as_centers, as_count
 from ..data.dense import unit_scales
-from ..kernels.memory import Array
 
 
 def nearest(

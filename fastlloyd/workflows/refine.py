@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends.dense import DenseSource
 from ..data.weights import Weights
-from ..kernels.accumulator import exact_total, rounded_totals
-from ..kernels.memory import Array
+from ..kernels.exact.accumulator import exact_total, rounded_totals
 from ..loop.iterate import Rules, iterate
 from ..protocols import Distances, Partition, Source
 
@@ -59,9 +59,9 @@ class _Spare:
 class Breathing:
     def __init__(self, source: Source, centers: Array, random: np.random.RandomState) -> None:
         self._source, self._random, self._k = source, random, len(centers)
-        # A row and a mean are within 2 sqrt(d) reach of each other, and so farther from this.
+        # A row and a mean are within 2 sqrt(d) magnitude of each other, and so farther from this.
         self._parked = np.zeros(source.d)
-        self._parked[0] = 8 * np.sqrt(source.d) * max(source.reach, np.abs(centers).max())
+        self._parked[0] = 8 * np.sqrt(source.d) * max(source.magnitude, np.abs(centers).max())
         self.centers = np.vstack((centers, *[self._parked] * first_depth(self._k)))
         self._active = np.arange(len(self.centers)) < self._k
         self.distances, self.passes = Distances(), 0

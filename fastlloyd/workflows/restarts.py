@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..arrays import Array
 from ..backends.dense import DenseSource
-from ..kernels.memory import Array
-from ..kernels.threads import Team, side_by_side
+from ..kernels.runtime.threads import Team, side_by_side
 from ..loop.iterate import Iteration, Outcome, Rules, iterate
 from ..loop.verify import Verified
 from ..protocols import REFERENCE, Distances, Partition, Source

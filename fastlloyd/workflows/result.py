@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ..data.checks import as_centers, as_matrix, is_remote
-from ..kernels.memory import Array
 from ..loop.iterate import Iteration
 from ..protocols import Distances
 from .archive import DAMAGE, read_archive, read_history, write_archive

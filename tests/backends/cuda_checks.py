@@ -9,7 +9,7 @@ import fastlloyd
 from fastlloyd.backends.cuda import device, screen
 from fastlloyd.backends.cuda.rows import DeviceRows
 from fastlloyd.backends.cuda.runs import Search
-from fastlloyd.kernels.threads import Team
+from fastlloyd.kernels.runtime.threads import Team
 
 N, K = (30, 4) if device.SIMULATED else (50_000, 300)
 pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")

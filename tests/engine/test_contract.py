@@ -10,7 +10,7 @@ from support import AWKWARD, EVERY_ALGORITHM, assert_same, awkward, blobs
 import fastlloyd
 from fastlloyd.algorithms import cohort
 from fastlloyd.data import memory
-from fastlloyd.kernels import sums
+from fastlloyd.kernels.exact import sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
 

@@ -10,7 +10,7 @@ import pytest
 from support import AWKWARD, assert_same, awkward, blobs
 
 import fastlloyd
-from fastlloyd.kernels.target import LANES, STEP
+from fastlloyd.kernels.simd.target import LANES, STEP
 
 X = blobs(400, 3)
 

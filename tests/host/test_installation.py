@@ -40,7 +40,7 @@ def test_processes_share_an_empty_cache_and_an_upgrade_is_never_stale(site):
     together = [start_python(NEAREST, site, NUMBA_CACHE_DIR=None) for _ in range(3)]
     assert {finish(process).split()[1] for process in together} == {"4.0"}
     assert run_python(NEAREST, site, NUMBA_CACHE_DIR=None) == "False 4.0"
-    rows = site / "fastlloyd/kernels/rows.py"  # not the file that defines the kernel
+    rows = site / "fastlloyd/kernels/exact/rows.py"  # not the file that defines the kernel
     rows.write_text(rows.read_text().replace("return total(sums)", "return total(sums) + 1"))
     assert run_python(NEAREST, site, NUMBA_CACHE_DIR=None) == "True 5.0"
 

@@ -8,7 +8,7 @@ import pytest
 from support import blobs, run_python
 
 import fastlloyd
-from fastlloyd.kernels import threads
+from fastlloyd.kernels.runtime import threads
 
 LAYERS = ["workqueue", "omp"] if sys.platform == "linux" else ["workqueue"]
 FIT = """
@@ -79,7 +79,7 @@ def test_ctrl_c_lands_in_the_middle_and_the_next_fit_works(init):
     """An interrupt is handled between slices, and no slice is more than a small part of a pass."""
     code = f"""
 import fastlloyd, numpy as np, signal
-from fastlloyd.kernels import threads
+from fastlloyd.kernels.runtime import threads
 expected, share_out, slices = fit(), threads._share_out, []
 wide = np.random.default_rng(0).random((100_000, 100), np.float32)
 def interrupt_soon(first, count, workers):

@@ -7,14 +7,19 @@ import oracle
 import pytest
 from support import AWKWARD, awkward
 
+from fastlloyd.arrays import aligned
 from fastlloyd.backends import local_source
-from fastlloyd.kernels.accumulator import accumulators, add_by_label, exact_dot, rounded_totals
-from fastlloyd.kernels.lottery import Lottery
-from fastlloyd.kernels.memory import aligned
-from fastlloyd.kernels.parcels import Parcel, pack, unpack
-from fastlloyd.kernels.rows import ABSENT
-from fastlloyd.kernels.sums import Sums
-from fastlloyd.kernels.threads import Team
+from fastlloyd.kernels.exact.accumulator import (
+    accumulators,
+    add_by_label,
+    exact_dot,
+    rounded_totals,
+)
+from fastlloyd.kernels.exact.lottery import Lottery
+from fastlloyd.kernels.exact.parcels import Parcel, pack, unpack
+from fastlloyd.kernels.exact.rows import ABSENT
+from fastlloyd.kernels.exact.sums import Sums
+from fastlloyd.kernels.runtime.threads import Team
 
 
 def assert_means(X, weights, labellings, k):

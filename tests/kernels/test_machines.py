@@ -5,12 +5,13 @@ import platform
 import pytest
 from support import run_python
 
-from fastlloyd.kernels.target import FEATURES
+from fastlloyd.kernels.simd.target import FEATURES
 
 DIGEST = """
 import hashlib, sys, warnings, numpy as np, fastlloyd, support
 from numba import njit
-from fastlloyd.kernels import memory, rows, target
+from fastlloyd.kernels.exact import rows
+from fastlloyd.kernels.simd import memory, target
 warnings.simplefilter("ignore")
 
 @njit(fastmath=True)

@@ -10,14 +10,15 @@ from support import AWKWARD, awkward, run_python
 
 from fastlloyd.algorithms import boxes
 from fastlloyd.algorithms.base import loosen
-from fastlloyd.kernels import sweep
-from fastlloyd.kernels.memory import at, load, store
-from fastlloyd.kernels.panels import make_arena, make_panels, open_panel, workspace
-from fastlloyd.kernels.rows import view_rows
-from fastlloyd.kernels.screen import ERROR, SCALE, CodedCenters, make_screen
-from fastlloyd.kernels.search import label_rows
-from fastlloyd.kernels.target import BYTE_DOT, LANES, ROW_BIAS
-from fastlloyd.kernels.threads import Team
+from fastlloyd.kernels.exact.rows import view_rows
+from fastlloyd.kernels.runtime.threads import Team
+from fastlloyd.kernels.screening import sweep
+from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_panel, workspace
+from fastlloyd.kernels.screening.screen import CodedCenters, make_screen
+from fastlloyd.kernels.screening.search import label_rows
+from fastlloyd.kernels.simd.memory import at, load, store
+from fastlloyd.kernels.simd.target import BYTE_DOT, LANES, ROW_BIAS
+from fastlloyd.kernels.simd.tile import ERROR, SCALE
 from fastlloyd.seeding.potential import could_be_greatest
 
 TEAM = Team(1)

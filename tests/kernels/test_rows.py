@@ -8,9 +8,9 @@ from support import EVERY_ALGORITHM, blobs
 
 from fastlloyd.backends.dense import DenseSource
 from fastlloyd.data.weights import Weights
-from fastlloyd.kernels.rows import view_rows
-from fastlloyd.kernels.stacked import Stacked
-from fastlloyd.kernels.threads import Team
+from fastlloyd.kernels.exact.rows import view_rows
+from fastlloyd.kernels.exact.stacked import Stacked
+from fastlloyd.kernels.runtime.threads import Team
 
 
 def test_a_view_keeps_its_matrix_alive():

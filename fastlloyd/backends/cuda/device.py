@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numba.core import config
 
+from ...arrays import Array, ceil_div
 from ...extras import require
-from ...kernels.memory import Array
 
 #: For annotations: a CuPy array.
 DeviceArray = Any
@@ -52,7 +52,7 @@ def free_bytes() -> int:
 def launch(kernel: Any, size: int, *args: Any) -> None:
     """Run a kernel that strides over ``size`` items, and wait: CuPy may be on another stream."""
     if size:
-        blocks = min(max(-(-size // _THREADS), 128), 1 << 16)  # Numba warns of fewer than 128
+        blocks = min(max(ceil_div(size, _THREADS), 128), 1 << 16)  # Numba warns of fewer than 128
         kernel[(1, 2) if SIMULATED else (blocks, _THREADS)](*args)
         cuda.synchronize()
 

@@ -24,7 +24,7 @@ else:
 
 @cuda.jit(device=True)
 def distance(X: DeviceArray, i: int, scale: float, centers: DeviceArray, c: int) -> float:
-    """As :func:`fastlloyd.kernels.rows.distance`."""
+    """As :func:`fastlloyd.kernels.exact.rows.distance`."""
     sums, d = cuda.local.array(16, np.float64), X.shape[1]
     for lane in range(16):
         sums[lane] = 0.0
@@ -78,7 +78,7 @@ def move_rows(
     quanta: DeviceArray,
     limbs: DeviceArray,
 ) -> None:
-    """As :func:`fastlloyd.kernels.sums.add_row`, but a limb is an integer count of its quantum."""
+    """As the CPU's ``add_row``, but a limb is an integer count of its quantum."""
     d = X.shape[1]
     for cell in range(cuda.grid(1), len(moved) * (d + 1), cuda.gridsize(1)):
         i, j = moved[cell // (d + 1)], cell % (d + 1)

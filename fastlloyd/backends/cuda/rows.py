@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays import Array
 from ...data.checks import LARGEST, SMALLEST, refuse_direction, refuse_values
-from ...kernels.measure import Ranges
-from ...kernels.memory import Array
+from ...kernels.exact.measure import Ranges
 from . import device, exact
 from .device import DeviceArray, launch, to_host
 from .screen import Codes, encode
@@ -34,7 +34,7 @@ class DeviceRows:
         self._kept: dict[Any, Any] = {}
         self.scales = self.xp.ones(self.n)
         self.ranges = self._scan(spherical)
-        self.reach = float(self.ranges.magnitudes.max())
+        self.magnitude = float(self.ranges.magnitudes.max())
         sample = self.take(np.arange(0, self.n, self.n // 128 + 1))
         self.origin = self.xp.asarray(np.median(sample, axis=0))
 
@@ -63,7 +63,7 @@ class DeviceRows:
 
     def gain_for(self, centers: Array) -> float:
         """Brings the largest value near 2**40, in coarse steps so that codes can be reused."""
-        exponent = math.frexp(max(self.reach, centers.max(), -centers.min()))[1]
+        exponent = math.frexp(max(self.magnitude, centers.max(), -centers.min()))[1]
         return math.ldexp(1.0, 40 - exponent // 4 * 4)
 
     def _scan(self, spherical: bool) -> Ranges:

@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from ...algorithms.base import INWARD
+from ...arrays import Array
 from ...data.weights import Weights
-from ...kernels.accumulator import exact_dot
-from ...kernels.lottery import Lottery
-from ...kernels.means import Means
-from ...kernels.measure import own_distances
-from ...kernels.memory import Array
-from ...kernels.rows import view_rows
-from ...kernels.screen import FLOOR, OUTWARD
-from ...kernels.sums import Sums, make_grid
-from ...kernels.threads import Team
+from ...kernels.exact.accumulator import exact_dot
+from ...kernels.exact.lottery import Lottery
+from ...kernels.exact.means import Means
+from ...kernels.exact.measure import own_distances
+from ...kernels.exact.rows import view_rows
+from ...kernels.exact.sums import Sums, make_grid
+from ...kernels.runtime.threads import Team
+from ...kernels.screening.screen import FLOOR, OUTWARD
 from ...protocols import Distances, Outlier
 from ...seeding.potential import UNSEEDED, could_be_greatest
 from ..dense import move_centers

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.screen import FLOOR, OUTWARD
+from ...arrays import ceil_div
+from ...kernels.screening.screen import FLOOR, OUTWARD
 from .device import DeviceArray, cuda
 from .exact import distance
 
@@ -35,7 +36,7 @@ def encode(xp: Any, points: DeviceArray, origin: DeviceArray, gain: float) -> Co
     """``points`` are float64. A point shorter than ``FLOOR`` counts as the origin."""
     shifted, (n, d) = (points - origin) * gain, points.shape
     lengths = xp.sqrt((shifted * shifted).sum(axis=1))
-    directions = xp.zeros((n, -(-d // 8) * 8), np.float16)
+    directions = xp.zeros((n, ceil_div(d, 8) * 8), np.float16)
     directions[:, :d] = (shifted * (LEVEL / xp.maximum(lengths, FLOOR * 2.0**-20))[:, None]).astype(
         np.float16
     )
@@ -91,17 +92,17 @@ def decide(
                 second, third, rival = value, second, c
             elif value < third:
                 third = value
-        reach, leader, count = upper_square(first, x, lengths[label], error), label, 0
-        if second <= reach:
+        radius, leader, count = upper_square(first, x, lengths[label], error), label, 0
+        if second <= radius:
             best = math.inf
             # Most near calls are between two centres, and need no second look at the others.
-            for turn in range(len(centers) if third <= reach else 2):
-                c = turn if third <= reach else rival if turn else leader
-                if lower_square(products[c, place], x, lengths[c], error) <= reach:
+            for turn in range(len(centers) if third <= radius else 2):
+                c = turn if third <= radius else rival if turn else leader
+                if lower_square(products[c, place], x, lengths[c], error) <= radius:
                     value64 = distance(X, i, scales[i], centers, c)
                     count += 1
                     if value64 < best or (value64 == best and c < label):
                         best, label = value64, c
             cuda.atomic.add(exact, 0, count)
-        labels[i], upper[i] = label, math.sqrt(reach) * OUTWARD
+        labels[i], upper[i] = label, math.sqrt(radius) * OUTWARD
         lower[i] = math.sqrt(max(second if label == leader else first, np.float32(0))) / OUTWARD

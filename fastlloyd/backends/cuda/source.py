@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...algorithms import ALGORITHMS
-from ...data.checks import as_choice, as_matrix, as_weights, check_reach, check_shape, is_on_gpu
+from ...arrays import Array
+from ...data.checks import as_choice, as_matrix, as_weights, check_magnitude, check_shape, is_on_gpu
 from ...data.dense import mean_of
 from ...data.weights import Weights, scale_weights
-from ...kernels.accumulator import exact_dot
-from ...kernels.memory import Array
-from ...kernels.rows import ABSENT, DTYPES
-from ...kernels.threads import Team
+from ...kernels.exact.accumulator import exact_dot
+from ...kernels.exact.rows import ABSENT, DTYPES
+from ...kernels.runtime.threads import Team
 from ...protocols import REFERENCE, Partition, Potential
 from ..dense import DenseSource
 from ..local import LocalSource
@@ -27,7 +27,7 @@ class CudaSource(LocalSource):
         self.team, self.weights, self.spherical = team, weights, spherical
         self.rows, (self.n, self.d) = DeviceRows(X, spherical), X.shape
         self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
-        self.reach, self._on_host = self.rows.reach, isinstance(X, np.ndarray)
+        self.magnitude, self._on_host = self.rows.magnitude, isinstance(X, np.ndarray)
 
     @cached_property
     def mean_variance(self) -> float:
@@ -72,7 +72,7 @@ class CudaSource(LocalSource):
         return to_host(array) if self._on_host else array
 
     def _search(self, centers: Array) -> Any:
-        check_reach(self.reach, "X and the centres", centers)
+        check_magnitude(self.magnitude, "X and the centres", centers)
         search = Search(self.team, self.rows, centers, prune=False)
         search.assign(centers)
         return search.labels

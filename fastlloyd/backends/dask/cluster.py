@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from ...kernels.memory import Array
+from ...arrays import Array, ceil_div
 from .graph import Graph, distributed, finish, live_workers, release
 from .layout import Layout
 from .messages import STALE, Stamp, Whole, merge_answers
@@ -49,7 +49,7 @@ class Cluster:
         if workers == self._workers:
             return
         self._workers, holders = workers, self.client.who_has(self.shards)
-        fair, load = -(-len(self.shards) // len(workers)), dict.fromkeys(workers, 0)
+        fair, load = ceil_div(len(self.shards), len(workers)), dict.fromkeys(workers, 0)
         self._homes = {}
         for number, shard in enumerate(self.shards):
             for home in [w for w in holders.get(shard.key, ()) if load.get(w, fair) < fair][:1]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...data.checks import MAX_ROWS, as_numbers, check_shape, is_remote
 from ...extras import require
-from ...kernels.memory import Array
 from .cluster import Cluster
 from .graph import Graph, distributed, live_workers, release
 from .layout import Layout, Piece, cut_up, share_out

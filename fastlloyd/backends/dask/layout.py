@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.memory import Array
+from ...arrays import Array, ceil_div
 
 #: A worker keeps a whole chunk that takes it this far over its share, rather than send a sliver.
 SLACK = 0.02
@@ -48,7 +48,7 @@ def share_out(
     sizes: Sequence[int], holders: Sequence[Collection[str]], workers: Sequence[str]
 ) -> dict[str, list[Piece]]:
     """Each worker's pieces, in the order of the rows."""
-    fair = -(-sum(sizes) // len(workers))
+    fair = ceil_div(sum(sizes), len(workers))
     room, slack = dict.fromkeys(workers, fair), SLACK * fair
     shares: dict[str, list[Piece]] = {worker: [] for worker in workers}
 
@@ -74,7 +74,7 @@ def share_out(
 def cut_up(pieces: Sequence[Piece], most: int) -> list[list[Piece]]:
     """The fewest even runs of at most ``most`` rows."""
     total = sum(piece.size for piece in pieces)
-    most = -(-total // -(-total // most))
+    most = ceil_div(total, ceil_div(total, most))
     runs, room = list[list[Piece]](), 0
     for chunk, start, stop in pieces:
         while start < stop:

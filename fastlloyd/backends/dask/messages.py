@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays import Array
 from ...data.weights import Weights
-from ...kernels.measure import Ranges
-from ...kernels.memory import Array
-from ...kernels.parcels import Parcel, pack, unpack
-from ...kernels.sums import Grid, Sums, make_grid
-from ...kernels.threads import Team
+from ...kernels.exact.measure import Ranges
+from ...kernels.exact.parcels import Parcel, pack, unpack
+from ...kernels.exact.sums import Grid, Sums, make_grid
+from ...kernels.runtime.threads import Team
 from ...protocols import Distances
 
 

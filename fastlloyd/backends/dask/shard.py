@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...data.checks import as_matrix, as_numbers, as_weights
 from ...data.weights import Weights, scale_weights
-from ...kernels.lottery import Lottery
-from ...kernels.memory import Array
-from ...kernels.parcels import pack
-from ...kernels.stacked import Stacked
-from ...kernels.threads import Team
+from ...kernels.exact.lottery import Lottery
+from ...kernels.exact.parcels import pack
+from ...kernels.exact.stacked import Stacked
+from ...kernels.runtime.threads import Team
 from ...protocols import Distances, Outlier
 from ...seeding.potential import DensePotential
 from ..dense import DensePartition, DenseSource

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from ...algorithms import ALGORITHMS
+from ...arrays import Array
 from ...data.checks import as_choice
 from ...data.dense import mean_of
-from ...kernels.means import Means
-from ...kernels.memory import Array
-from ...kernels.parcels import unpack
-from ...kernels.sums import Sums, make_grid
-from ...kernels.threads import Team
+from ...kernels.exact.means import Means
+from ...kernels.exact.parcels import unpack
+from ...kernels.exact.sums import Sums, make_grid
+from ...kernels.runtime.threads import Team
 from ...loop.empty import without_copies
 from ...protocols import REFERENCE, Distances, Outlier, Partition, Potential
 from ..dense import move_centers
@@ -171,7 +171,7 @@ class DaskSource:
         self.n, self.spherical, ranges, largest_weight, _ = cluster.whole
         assert ranges is not None
         self.ranges, self.d, self.weighted = ranges, len(ranges.low), largest_weight is not None
-        self.reach, self.max_iter = float(ranges.magnitudes.max()), 0
+        self.magnitude, self.max_iter = float(ranges.magnitudes.max()), 0
         self.clusters = [cluster]  # with those of its subsets
 
     @cached_property

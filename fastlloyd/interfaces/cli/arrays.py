@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...backends.sparse import as_csr
 from ...data.checks import MAX_COLUMNS, as_numbers, check_shape, is_sparse
 from ...extras import require
-from ...kernels.memory import Array
-from ...kernels.rows import DTYPES
+from ...kernels.exact.rows import DTYPES
 from ...workflows.archive import DAMAGE, read_npz
 from .blocks import IN_MEMORY_BYTES, blocks_of, collect
 from .console import listed

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...backends import open_source
 from ...backends.dense import DenseSource
 from ...data.checks import as_matrix, is_remote, is_sparse, refuse_values
 from ...data.weights import Weights
-from ...kernels.memory import Array
-from ...kernels.threads import Team
+from ...kernels.runtime.threads import Team
 from ...workflows.result import Scaling
 
 BLOCK_CELLS = 1 << 23

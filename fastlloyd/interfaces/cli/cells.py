@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...extras import require
-from ...kernels.memory import Array
 
 pa, pc = require("pyarrow", "cli"), require("pyarrow.compute", "cli")
 

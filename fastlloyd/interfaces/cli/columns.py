@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...data.checks import LARGEST
-from ...kernels.memory import Array
 from . import cells
 from .console import listed
 from .profiles import Profile, find_decimal, profile_columns

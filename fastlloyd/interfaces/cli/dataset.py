@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...data.checks import is_remote, is_sparse
-from ...kernels.memory import Array
 from ...workflows.result import Scaling
 from . import arrays, remote
 from .blocks import blocks_of, collect, standard_scaling

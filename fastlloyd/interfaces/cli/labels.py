@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...backends import make_team, open_source
 from ...data.checks import is_remote, refuse_direction, refuse_values
 from ...extras import require
-from ...kernels.memory import Array
 from ...workflows.progress import progress_bar
 from ...workflows.result import KMeansResult, Scaling
 from .blocks import blocks_of

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.memory import Array
+from ...arrays import Array
 from . import cells
 from .tables import File, Table
 

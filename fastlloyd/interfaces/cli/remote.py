@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array, ceil_div
 from ...extras import require
-from ...kernels.memory import Array
-from ...kernels.threads import default_threads
+from ...kernels.runtime.threads import default_threads
 from .arrays import check_alike, read_array
 from .formats import is_parquet
 
@@ -72,7 +72,9 @@ def read_npy(paths: list[Path]) -> Any:
 
     mapped, parts = [read_array(path) for path in paths], []
     dtype, workers = check_alike(paths, mapped), max(len(distributed.get_client().nthreads()), 1)
-    step = max(1, min(-(-sum(map(len, mapped)) // workers), _CHUNK_VALUES // mapped[0].shape[1]))
+    step = max(
+        1, min(ceil_div(sum(map(len, mapped)), workers), _CHUNK_VALUES // mapped[0].shape[1])
+    )
     for path, X in zip(paths, mapped, strict=True):
         for first, stop in pairwise([*range(0, len(X), step), len(X)]):
             parts.append(

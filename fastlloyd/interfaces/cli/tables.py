@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...arrays import Array
 from ...extras import require
-from ...kernels.memory import Array
 from . import cells
 from .console import listed
 from .formats import is_parquet

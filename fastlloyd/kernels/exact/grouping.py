@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .compiler import parallel
-from .memory import Array, aligned, at, round_up
-from .threads import Team
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..runtime.compiler import parallel
+from ..runtime.threads import Team
+from ..simd.memory import at
 
 _BLOCK = 1 << 14
 
@@ -29,7 +30,7 @@ def group_by(
     with copies of its last entry.
     """
     n, tasks = len(keys), team.size
-    size, order = -(-n // tasks), np.empty(round_up(n, multiple), np.int32)
+    size, order = ceil_div(n, tasks), np.empty(round_up(n, multiple), np.int32)
     cursors = np.zeros((tasks, round_up(groups, 16) + 16), np.int32)
     team.run(_count_or_place, tasks, 3 * n, size, keys, cursors, order[:0])
     sequence = np.arange(groups) if sequence is None else sequence
@@ -56,12 +57,12 @@ def _permute(
 def gather(team: Team, values: Array, places: Array) -> Array:
     """``values[places]``."""
     out = aligned(places.shape, np.int32)
-    team.run(_permute, -(-len(out) // _BLOCK), 3 * len(out), values, places, False, out)
+    team.run(_permute, ceil_div(len(out), _BLOCK), 3 * len(out), values, places, False, out)
     return out
 
 
 def scatter(team: Team, values: Array, order: Array, n: int) -> Array:
     """From the first ``n`` values in ``order`` to the natural order."""
     out = np.empty(n, np.int32)
-    team.run(_permute, -(-n // _BLOCK), 3 * n, values, order, True, out)
+    team.run(_permute, ceil_div(n, _BLOCK), 3 * n, values, order, True, out)
     return out

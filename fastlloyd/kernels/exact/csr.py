@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import inlined, parallel
-from .memory import Array, Lanes, Pointer, aligned, at, load, load_first, round_up, store
-from .threads import Team
-from .vector import bits, lowest_bit, maximum, splat
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..runtime.compiler import inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Lanes, Pointer, at, load, load_first, store
+from ..simd.vector import bits, lowest_bit, maximum, splat
 
 BLOCK = 256
 
@@ -47,7 +48,7 @@ def make_csr(team: Team, starts: Array, columns: Array, values: Array) -> Csr:
     parts = zip((starts, columns, values), (np.int64, np.int32, np.float64), strict=True)
     starts, columns, values = (np.require(part, dtype, ("C", "W")) for part, dtype in parts)
     rows = Csr(starts, columns, values, np.empty(len(starts) - 1))
-    team.run(_square_rows, -(-len(rows.squares) // BLOCK), 4 * len(values), rows)
+    team.run(_square_rows, ceil_div(len(rows.squares), BLOCK), 4 * len(values), rows)
     return rows
 
 
@@ -90,7 +91,7 @@ def own_distances(team: Team, rows: Csr, centers: Array, labels: Array) -> Array
     out, squares = np.empty(len(labels)), compress(team, centers).squares
     team.run(
         _to_own_center,
-        -(-len(out) // BLOCK),
+        ceil_div(len(out), BLOCK),
         20 * len(rows.values),
         rows,
         centers,
@@ -163,5 +164,5 @@ def _to_every_center(
 def all_distances(team: Team, rows: Csr, index: Index, first: int, stop: int) -> Array:
     """The table of distances from a range of rows to the indexed centres."""
     out = np.empty((stop - first, len(index.squares)))
-    team.run(_to_every_center, -(-len(out) // BLOCK), 8 * out.size, rows, first, index, out)
+    team.run(_to_every_center, ceil_div(len(out), BLOCK), 8 * out.size, rows, first, index, out)
     return out[:, : len(index.centers)]

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from .compiler import helper, parallel
-from .grouping import group_by
-from .measure import row_buffers
-from .memory import Array, Pointer, at, load, stack, store
-from .rows import WIDTH, Rows, distance, prefetch_row, read_row, view_rows
-from .target import LANES
-from .threads import Team
-from .vector import splat, total
+from ...arrays import Array
+from ..exact.grouping import group_by
+from ..exact.measure import row_buffers
+from ..exact.rows import WIDTH, Rows, distance, prefetch_row, read_row, view_rows
+from ..runtime.compiler import helper, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, at, load, stack, store
+from ..simd.target import LANES
+from ..simd.vector import splat, total
 
 #: Up to this many columns, cuts are along an axis, which keeps bounding boxes small.
 AXIS_COLUMNS = 8

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .compiler import helper
-from .memory import Array, Pointer
+from ...arrays import Array
+from ..runtime.compiler import helper
+from ..simd.memory import Pointer
 
 PAGE_BITS = 18
 

@@ -10,15 +10,25 @@ Both keep enough spare to hold for the contract's computed distance as well as t
 
 import numpy as np
 
+from ..exact.rows import Rows, distance, read_row
+from ..runtime.compiler import helper, inlined
+from ..simd.memory import Lanes, Pointer, append_chosen, at, load, store
+from ..simd.target import LANES, STEP
+from ..simd.tile import ERROR, NORM, least_excess, score_tiles
+from ..simd.vector import (
+    bits,
+    greatest,
+    lane_numbers,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    where,
+)
 from .ahead import clear_queue, want_row
-from .compiler import helper, inlined
-from .memory import Lanes, Pointer, append_chosen, at, load, store
 from .panels import CHUNK, EXACT, SCREENED, Work
-from .rows import Rows, distance, read_row
-from .screen import ERROR, NORM, Screen, Table
-from .target import LANES, STEP
-from .tile import least_excess, score_tiles
-from .vector import bits, greatest, lane_numbers, lowest_bit, maximum, minimum, splat, sqrt, where
+from .screen import Screen, Table
 
 #: An integer score is low by at most 25 u (|x|² + |c|²), and |c|² <= 2 |x|² + 2 distance².
 #: This is 128 u, for the 75 u |x|²; the slack takes the 50 u distance².

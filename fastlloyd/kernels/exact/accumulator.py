@@ -8,10 +8,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from .compiler import helper, inlined, parallel
-from .memory import Array, Pointer, at
-from .threads import Team
-from .vector import fma, reinterpret
+from ...arrays import Array, ceil_div
+from ..runtime.compiler import helper, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, at
+from ..simd.vector import fma, reinterpret
 
 DIGIT_BITS = 30
 DIGITS = 72  # the top exponent starts in digit 68, and a value spans three
@@ -71,7 +72,9 @@ def _add_products(task: int, worker: int, weights: Array, values: Array, digits:
 def exact_dot(team: Team, weights: Array, values: Array) -> Fraction:
     """The exact weighted sum of ``values``. No weights means weights of one."""
     digits = accumulators(team.size)
-    team.run(_add_products, -(-len(values) // _BLOCK), 15 * len(values), weights, values, digits)
+    team.run(
+        _add_products, ceil_div(len(values), _BLOCK), 15 * len(values), weights, values, digits
+    )
     return exact_total(digits)
 
 

@@ -23,7 +23,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-PACKAGE = Path(__file__).resolve().parents[1]
+PACKAGE = Path(__file__).resolve().parents[2]
 
 
 @functools.cache
@@ -33,7 +33,7 @@ def _build() -> str:
     digest.update(repr((config.OPT, config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT)).encode())
     for path in sorted(PACKAGE.rglob("*.py")):
         source = path.read_bytes()
-        if path.parent.name == "kernels" or b"kernels.compiler import" in source:
+        if {"kernels", "arrays.py"} & {*path.parts[-3:]} or b"runtime.compiler import" in source:
             digest.update(source)
     return digest.hexdigest()[:20]
 

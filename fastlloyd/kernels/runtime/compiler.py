@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from .cache import KernelCache
 from .routines import F, call_routine, helper, inlined, lower_routine
 
-__all__ = ["fan_out_address", "helper", "inlined", "parallel", "serial"]
+__all__ = ["expect", "fan_out_address", "helper", "inlined", "parallel", "serial"]
 
 _FLAGS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _I64 = ir.IntType(64)
@@ -29,6 +29,13 @@ def _cached(dispatcher: Any, function: Callable[..., Any]) -> Any:
 def serial(function: F) -> F:
     """Compile a function that Python calls on one thread."""
     return _cached(njit(nogil=True, **_FLAGS)(function), function)
+
+
+@inlined
+def expect(fitting: bool) -> None:
+    """A kernel opens with this test of its arguments' shapes, as pointers check nothing."""
+    if not fitting:
+        raise ValueError("a kernel was given arrays whose shapes do not fit together")
 
 
 @intrinsic

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import helper, inlined
-from .memory import CACHE_LINE, Array, Pointer, at, load, load_first, pointer, prefetch, store
+from ...arrays import CACHE_LINE, Array
+from ..runtime.compiler import helper, inlined
+from ..simd.memory import Pointer, at, load, load_first, pointer, prefetch, store
+from ..simd.vector import convert, reinterpret, splat, total, where
 from .stacked import Stacked, translate
-from .vector import convert, reinterpret, splat, total, where
 
 #: The number of interleaved partial sums in the distance. Row buffers are padded to this.
 WIDTH = 16

@@ -10,24 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import helper, inlined, parallel, serial
+from ...arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
+from ..runtime.compiler import helper, inlined, parallel, serial
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, append_chosen, at, load, prefetch, stack, store
+from ..simd.vector import bits, convert, fma, lane_numbers, splat, where
 from .measure import Ranges, row_buffers
-from .memory import (
-    CACHE_LINE,
-    Array,
-    Pointer,
-    aligned,
-    append_chosen,
-    at,
-    load,
-    prefetch,
-    round_up,
-    stack,
-    store,
-)
 from .rows import NATURAL, Rows, prefetch_row, read_row, weight_of
-from .threads import Team
-from .vector import bits, convert, fma, lane_numbers, splat, where
 
 #: Sums up to this size are copied for each worker; larger ones are shared out by cluster.
 PRIVATE_BYTES = 1 << 20
@@ -62,7 +51,7 @@ def make_grid(n: int, columns: Ranges, max_weight: float, weight_grain: float) -
     if bottom.min() < -1074:
         raise ValueError(TOO_WIDE)
     limb_bits = 51 - n.bit_length()
-    limbs = max(1, -(-int((top - bottom).max()) // limb_bits))
+    limbs = max(1, ceil_div(int((top - bottom).max()), limb_bits))
     quanta = np.maximum(top - limb_bits * np.arange(1, limbs + 1)[:, None], -1074)
     return Grid(np.ldexp(1.5, quanta + 52), np.ldexp(1.0, bottom))
 

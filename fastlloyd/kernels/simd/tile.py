@@ -11,11 +11,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .ahead import HEAD, TAIL
 from .memory import emit_prefetch
-from .screen import ERROR, NORM, OFFSET, SCALE
 from .target import AVX512, BYTE_DOT, LANES, REGISTER_LANES, STEP
 from .vector import I32, I64, Vector, broadcast, call, shuffle, smaller, suffix
+
+#: The header words of a code. A float code has only ``ERROR``, and only centres use ``OFFSET``.
+ERROR, SCALE, NORM, OFFSET = range(4)
+#: Where the prefetch queue keeps the positions of its two ends.
+HEAD, TAIL = 0, 1
 
 _F32 = ir.FloatType()
 _FLOATS, _INTS = (ir.VectorType(kind, REGISTER_LANES) for kind in (_F32, I32))

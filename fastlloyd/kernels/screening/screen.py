@@ -13,27 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import helper, parallel
-from .measure import row_buffers
-from .memory import (
-    Array,
-    Pointer,
-    aligned,
-    at,
-    copy_bytes,
-    load,
-    load_first,
-    pointer,
-    round_up,
-    store,
-)
-from .rows import WIDTH, distance
-from .target import CENTER_LEVELS, ROW_BIAS
-from .threads import Team
-from .vector import absolute, bits, convert, greatest, maximum, minimum, splat, total
-
-#: Header words. A float code has only ``ERROR``, and only centres use ``OFFSET``.
-ERROR, SCALE, NORM, OFFSET = range(4)
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..exact.measure import row_buffers
+from ..exact.rows import WIDTH, distance
+from ..runtime.compiler import helper, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, at, copy_bytes, load, load_first, pointer, store
+from ..simd.target import CENTER_LEVELS, ROW_BIAS
+from ..simd.tile import ERROR, NORM, OFFSET, SCALE
+from ..simd.vector import absolute, bits, convert, greatest, maximum, minimum, splat, total
 
 #: Covers underflow: at most 2**-149 in each of 2**20 squares, and far less in the definition.
 FLOOR = 2.0**-50
@@ -60,13 +48,13 @@ class Screen(NamedTuple):
     slack: float  # relative error allowed in any distance
 
 
-def make_screen(origin: Array, reach: float, integer: bool, step: float = 0.0) -> Screen:
-    """A screen for points whose values are at most ``reach`` in size."""
+def make_screen(origin: Array, magnitude: float, integer: bool, step: float = 0.0) -> Screen:
+    """A screen for points whose values are at most ``magnitude`` in size."""
     d = len(origin)
     padded = np.zeros(round_up(d, WIDTH))
     padded[:d] = origin
-    gain = math.ldexp(1.0, 40 - math.frexp(reach)[1])
-    header, depth = (4, -(-d // 4)) if integer else (1, d)
+    gain = math.ldexp(1.0, 40 - math.frexp(magnitude)[1])
+    header, depth = (4, ceil_div(d, 4)) if integer else (1, d)
     # A float score errs by (d + 2) u, so its root by half that. The integer score's root errs by
     # 25 u. The definition's own error, and a dozen roundings in each bound, fit in the rest.
     slack = (d + 128) * 2.0**-24
@@ -176,7 +164,7 @@ class CodedCenters:
         (k, d), table = centers.shape, self.table
         size = max(1, 4096 // (d + 16))
         args = size, self.screen, table, centers, self._first_time, self._ratios, self._buffers
-        self.team.run(_update, -(-k // size), k * (2 * d + 50), *args)
+        self.team.run(_update, ceil_div(k, size), k * (2 * d + 50), *args)
         self._first_time = False
         if self.screen.integer:
             table.worst[:] = table.codes[:, ERROR].max(), self._ratios.max()

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import serial
-from .memory import Array, at, load, store
+from ...arrays import Array
+from ..runtime.compiler import serial
+from ..simd.memory import at, load, store
+from ..simd.vector import bits, splat
 from .sums import Sums
-from .vector import bits, splat
 
 
 class Parcel(NamedTuple):

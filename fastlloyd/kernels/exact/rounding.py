@@ -9,9 +9,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from .compiler import helper, inlined
-from .memory import Array, Lanes, Pointer, load, store
-from .vector import absolute, bits, convert, fma, splat, where
+from ...arrays import Array
+from ..runtime.compiler import helper, inlined
+from ..simd.memory import Lanes, Pointer, load, store
+from ..simd.vector import absolute, bits, convert, fma, splat, where
 
 
 @inlined

@@ -6,13 +6,15 @@ bring in the next panel and the rows of near calls at no cost. Dropping an entry
 
 import numpy as np
 
-from .compiler import inlined
-from .memory import CACHE_LINE, Pointer, address_of, store
-from .rows import Rows, row_address
-from .vector import convert, lane_numbers
+from ...arrays import CACHE_LINE
+from ..exact.rows import Rows, row_address
+from ..runtime.compiler import inlined
+from ..simd.memory import Pointer, address_of, store
+from ..simd.tile import HEAD, TAIL
+from ..simd.vector import convert, lane_numbers
 
 #: The queue is an int64 buffer: the positions of its two ends, then the addresses.
-HEAD, TAIL, FIRST = 0, 1, 8
+FIRST = 8
 CAPACITY = 2048
 
 

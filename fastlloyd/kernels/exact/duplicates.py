@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import inlined, parallel
+from ...arrays import Array, ceil_div
+from ..runtime.compiler import inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Lanes, at, copy_bytes, load_first, pointer
+from ..simd.vector import bits, lane_numbers, total, where
 from .grouping import group_by
-from .memory import Array, Lanes, at, copy_bytes, load_first, pointer
 from .rows import Rows, prefetch_row, row_address
-from .threads import Team
-from .vector import bits, lane_numbers, total, where
 
 _MIX = 0x2545F4914F6CDD1D
 _BLOCK = 8192
@@ -65,7 +66,7 @@ def _hash_rows(task: int, worker: int, rows: Rows, shift: int, keys: Array) -> N
 def row_hashes(team: Team, rows: Rows, width: int = 31) -> Array:
     keys = np.empty(rows.n, np.int32)
     team.run(
-        _hash_rows, -(-rows.n // _BLOCK), rows.n * (rows.row_bytes + 8), rows, 47 - width, keys
+        _hash_rows, ceil_div(rows.n, _BLOCK), rows.n * (rows.row_bytes + 8), rows, 47 - width, keys
     )
     return keys
 

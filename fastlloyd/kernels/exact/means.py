@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import inlined, parallel
+from ...arrays import Array, aligned, ceil_div
+from ..runtime.compiler import inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, at, copy_bytes, load, load_first, pointer, store
+from ..simd.vector import convert, splat
 from .csr import NO_CSR, Csr
 from .grouping import group_by
 from .measure import row_buffers
-from .memory import Array, Pointer, aligned, at, copy_bytes, load, load_first, pointer, store
 from .rounding import divide, join_limbs, round_quotient
 from .rows import ABSENT, Rows, distance, prefetch_row, read_row, weight_of
 from .sums import Grid, Sums, add_row, add_value
-from .threads import Team
-from .vector import convert, splat
 
 
 class Taken(NamedTuple):
@@ -159,7 +160,7 @@ class Means:
         """Take the means of the clusters whose sums changed."""
         args = self._size, sums.limbs, sums.touched, self.grid, self._buffers, self._taken
         k = len(self.weights)
-        self.team.run(_take_sums, -(-k // self._size), k * (4 * sums.d + 100), *args)
+        self.team.run(_take_sums, ceil_div(k, self._size), k * (4 * sums.d + 100), *args)
         for c in self._taken.unsure.nonzero()[0].tolist():
             self._settle(c, sums.limbs[:, c].sum(axis=0))
 
@@ -170,7 +171,7 @@ class Means:
         args = order, starts, rows, sparse, self.grid, scratch, self._buffers, self._taken
         cycles = len(clusters) * (4 * self._taken.d + 100) + len(labels) * (rows.d + 100)
         self.team.run(
-            _take_groups, -(-len(clusters) // self._size), cycles, self._size, clusters, *args
+            _take_groups, ceil_div(len(clusters), self._size), cycles, self._size, clusters, *args
         )
         for c in self._taken.unsure.nonzero()[0].tolist():
             self.team.run(_take_groups, 1, 0, 1, np.array([c]), *args)
@@ -184,5 +185,5 @@ class Means:
         k, d = centers.shape
         shifts = np.zeros(k)
         args = self._size, self._taken, counts, self._zeros, self._single, centers, shifts
-        self.team.run(_place, -(-k // self._size), k * (d + 20), *args)
+        self.team.run(_place, ceil_div(k, self._size), k * (d + 20), *args)
         return shifts

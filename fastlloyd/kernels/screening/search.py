@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from .compiler import parallel
-from .memory import Array, aligned, at, load, store
+from ...arrays import Array, aligned, ceil_div
+from ..exact.rows import distance, read_row
+from ..runtime.compiler import parallel
+from ..runtime.threads import Team
+from ..simd.memory import at, load, store
+from ..simd.target import LANES
+from ..simd.vector import bits, lowest_bit, maximum, minimum, splat
 from .panels import (
     EXACT,
     Arena,
@@ -15,7 +20,6 @@ from .panels import (
     want_panel,
     workspace,
 )
-from .rows import distance, read_row
 from .screen import Screen, Table
 from .sweep import (
     FAR,
@@ -29,9 +33,6 @@ from .sweep import (
     sweep,
     upper_bound,
 )
-from .target import LANES
-from .threads import Team
-from .vector import bits, lowest_bit, maximum, minimum, splat
 
 
 def panel_cycles(screen: Screen, k: int) -> float:
@@ -79,7 +80,7 @@ def _rank(
     rows, screen, work = panels.rows, panels.screen, workspace(arena, worker)
     k, m, uppers = len(table.exact), labels.shape[1], at(shortlists[worker], 0)
     list_every_center(work, k)
-    for p in range(task * size, min(task * size + size, -(-rows.n // LANES))):
+    for p in range(task * size, min(task * size + size, ceil_div(rows.n, LANES))):
         panel = open_panel(panels, p, work)
         error, fuzz = row_errors(screen, panel)
         score(screen, table, panel, work.listed, k, work.scores, work.errors, work)

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..exact.rows import NATURAL, WIDTH, Rows, prefetch_row, read_row, row_address
+from ..runtime.compiler import helper, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, address_of, at, load, pointer, store
+from ..simd.target import LANES, ROW_BIAS
+from ..simd.vector import lane_numbers, minimum
 from .ahead import CAPACITY, clear_queue, want, want_row
-from .compiler import helper, inlined, parallel
-from .memory import Array, Pointer, address_of, aligned, at, load, pointer, round_up, store
-from .rows import NATURAL, WIDTH, Rows, prefetch_row, read_row, row_address
 from .screen import Screen, encode
-from .target import LANES, ROW_BIAS
-from .threads import Team
-from .vector import lane_numbers, minimum
 
 #: Centres scored between two looks at the results. Their scores stay in the first-level cache.
 CHUNK = 128
@@ -148,7 +149,7 @@ def _store_panels(task: int, worker: int, size: int, panels: Panels, arena: Aren
 
 
 def panel_count(n: int) -> int:
-    return -(-n // LANES)
+    return ceil_div(n, LANES)
 
 
 def panel_bytes(n: int, screen: Screen) -> int:
@@ -158,7 +159,7 @@ def panel_bytes(n: int, screen: Screen) -> int:
 def panel_tasks(team: Team, panels: int, cycles_each: float) -> tuple[int, int, float]:
     """The number of tasks, the panels in each, and the cycles in all."""
     size = max(1, min(int(400_000 / cycles_each), panels // (8 * team.size)))
-    return -(-panels // size), size, panels * cycles_each
+    return ceil_div(panels, size), size, panels * cycles_each
 
 
 def make_panels(

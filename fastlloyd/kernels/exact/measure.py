@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..runtime.compiler import parallel
+from ..runtime.threads import Team
+from ..simd.memory import at, load, prefetch, store
+from ..simd.vector import absolute, maximum, minimum, reinterpret, where
 from .accumulator import DIGITS, accumulators, add_product, exact_total
-from .compiler import parallel
-from .memory import Array, aligned, at, load, prefetch, round_up, store
 from .rows import ABSENT, WIDTH, Rows, distance, read_row, row_address, weight_of
-from .threads import Team
-from .vector import absolute, maximum, minimum, reinterpret, where
 
 _MANTISSA = (1 << 52) - 1
 _AHEAD = 1024  # bytes: masked loads of short rows do not start the hardware's prefetcher
@@ -36,7 +37,7 @@ def row_buffers(team: Team, d: int, each: int = 1) -> Array:
 def _blocks(rows: Rows, cycles_per_row: int) -> tuple[int, int]:
     """The rows in a task, and the number of tasks."""
     size = max(1, 100_000 // cycles_per_row)
-    return size, -(-rows.n // size)
+    return size, ceil_div(rows.n, size)
 
 
 @parallel
@@ -130,5 +131,5 @@ def all_distances(team: Team, rows: Rows, centers: Array) -> Array:
     """The n x k table of exact distances."""
     out, each = np.empty((rows.n, len(centers))), 8
     args = rows, centers, row_buffers(team, rows.d, each), out
-    team.run(_to_every_center, -(-rows.n // each), out.size * (rows.d / 4 + 15), *args)
+    team.run(_to_every_center, ceil_div(rows.n, each), out.size * (rows.d / 4 + 15), *args)
     return out

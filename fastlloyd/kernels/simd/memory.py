@@ -1,19 +1,18 @@
-"""Pointers, vector loads and stores, and aligned buffers.
+"""Pointers, and vector loads and stores.
 
 Wherever a function takes ``memory``, that is a pointer or a C-contiguous array, and ``offset``
 counts elements from its start.
 """
 
-import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .compiler import inlined
+from ...arrays import CACHE_LINE, ceil_div, round_up
+from ..runtime.compiler import inlined
 from .target import AVX512
 from .vector import (
     I32,
@@ -28,23 +27,12 @@ from .vector import (
     suffix,
 )
 
-#: For annotations: NumPy arrays, and the pointers and vectors of compiled code.
-Array = np.ndarray[Any, Any]
+#: For annotations: the pointers and vectors of compiled code.
 Pointer = Any
 Lanes = Any
 
-CACHE_LINE = 64
-
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
-
-
-def aligned(shape: tuple[int, ...], dtype: Any, zero: bool = False) -> Array:
-    """An array that starts on a cache line, with a spare line after its end."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    spare = (np.zeros if zero else np.empty)(size + 2 * CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, spare.data, -spare.__array_interface__["data"][0] % CACHE_LINE)
+inlined(ceil_div)
+inlined(round_up)
 
 
 def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:

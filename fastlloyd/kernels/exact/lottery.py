@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import Array, round_up
+from ..runtime.compiler import inlined, parallel, serial
+from ..runtime.threads import Team
+from ..simd.memory import at
 from .accumulator import exact_dot
-from .compiler import inlined, parallel, serial
 from .duplicates import NO_COPIES, Copies
-from .memory import Array, at, round_up
-from .threads import Team
 
 #: Besides one unit a row for truncation: the rounded products, the ticket, the total and the
 #: target each err by 2**-53 of at most 2**62 units.

@@ -1,0 +1,25 @@
+"""NumPy arrays as the kernels want them, and the arithmetic of their sizes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+
+CACHE_LINE = 64
+
+
+def ceil_div(size: int, part: int) -> int:
+    return (size + part - 1) // part
+
+
+def round_up(size: int, multiple: int) -> int:
+    return (size + multiple - 1) // multiple * multiple
+
+
+def aligned(shape: tuple[int, ...], dtype: Any, zero: bool = False) -> Array:
+    """An array that starts on a cache line, with a spare line after its end."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = (np.zeros if zero else np.empty)(size + 2 * CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, spare.data, -spare.__array_interface__["data"][0] % CACHE_LINE)

@@ -1,0 +1,1 @@
+"""The contract's arithmetic: rows, distances, exact sums, means and draws."""

@@ -1,0 +1,1 @@
+"""Compiling kernels, caching them, and running them on threads."""

@@ -1,0 +1,1 @@
+"""Vectors, pointers and the register tile, for whichever CPU is compiled for."""
