@@ -12,6 +12,7 @@ from .dense import DenseSource
 from .sparse import SparseSource, as_csr
 
 METRICS = ("euclidean", "cosine")
+DEVICES = ("cpu", "cuda")
 InMemory = DenseSource | SparseSource
 
 
@@ -32,7 +33,7 @@ def open_source(
     X: Any, sample_weight: Any, metric: str, team: Team, device: str = "cpu"
 ) -> AbstractContextManager[Source]:
     """Check the data, and pick the backend for where it lives."""
-    on_gpu = as_choice(device, "device", ("cpu", "cuda")) == "cuda"
+    on_gpu = as_choice(device, "device", DEVICES) == "cuda"
     if not on_gpu and not is_remote(X):
         return nullcontext(local_source(X, sample_weight, metric, team))
     if on_gpu and (is_remote(X) or is_sparse(X)):

@@ -19,7 +19,7 @@ from ..loop.iterate import Iteration
 from ..protocols import Distances
 from ..version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: What NumPy and zipfile raise on a damaged file.
 DAMAGE = (
     ValueError,
@@ -110,6 +110,15 @@ def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array
             f"{path} has format version {header['version']}; upgrade fastlloyd to read it"
         )
     return header, arrays
+
+
+@contextmanager
+def reporting_damage(path: Path, kind: str) -> Iterator[None]:
+    """For making sense of what :func:`read_archive` found."""
+    try:
+        yield
+    except (*DAMAGE, IndexError, AttributeError) as error:
+        raise ValueError(f"{path} is a damaged fastlloyd {kind}: {error!r}") from None
 
 
 def read_history(steps: list[dict[str, Any]]) -> list[Iteration]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..arrays import Array
 from ..loop.iterate import Iteration
-from .archive import read_archive, read_history, write_archive
+from .archive import read_archive, read_history, reporting_damage, write_archive
 
 
 class Checkpoint:
@@ -23,18 +23,23 @@ class Checkpoint:
         self.runs: dict[int, tuple[Array, list[Iteration]]] = {}
         self._written = time.monotonic()
 
-    def load(self, earlier: Callable[[], dict[str, object]]) -> None:
-        """``earlier`` gives the identity as version 0.1.0 wrote it."""
+    def load(self, earlier: object = None) -> None:
+        """The centres are checked against the data when their run is resumed."""
         header, arrays = read_archive(self.path, "checkpoint")
-        saved = header["identity"]
-        changed = [name for name, value in self._identity().items() if saved.get(name) != value]
-        if changed and saved != earlier():
+        with reporting_damage(self.path, "checkpoint"):
+            saved = dict(header["identity"])
+            runs = {
+                int(restart): (arrays[restart], read_history(history))
+                for restart, history in header["runs"].items()
+            }
+        if changed := [
+            name for name, value in self._identity().items() if saved.get(name) != value
+        ]:
             raise ValueError(
                 f"{self.path} is from a fit with different {', '.join(changed)}, so it "
                 "cannot be resumed"
             )
-        for restart, history in header["runs"].items():
-            self.runs[int(restart)] = arrays[restart], read_history(history)
+        self.runs = runs
 
     def record(self, restart: int, centers: Array, step: Iteration) -> None:
         history = self.runs[restart][1] if restart in self.runs else []

@@ -1,99 +1,108 @@
-"""The main call: check, seed, restart, verify."""
+"""The main call, and the two steps that other interfaces take too: ``take_in`` and ``fit``."""
 
-import math
-import numbers
 import time
 import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..arrays import Array
-from ..backends import make_team, open_source
-from ..data.checks import as_centers, as_choice, as_count, check_magnitude
-from ..kernels.runtime.threads import Team
+from ..backends import local_source, make_team, open_source
+from ..data.checks import as_centers
 from ..loop.iterate import Rules
-from ..protocols import Source
-from ..seeding import INITS, Recluster, plan_seeding
-from ..seeding.uniform import draw_sample
+from . import scaling
 from .checkpoint import Checkpoint
-from .randomness import RandomStateLike, resolve_random_state
-from .restarts import Runner, Step, better, count_work
-from .result import KMeansResult, Stats, column_names
+from .minibatch import fit_source_in_batches
+from .options import Options
+from .randomness import RandomStateLike
+from .restarts import Step
+from .result import KMeansResult, column_names
+from .scaling import Scaling
+from .training import fit_source
+from .training import recluster_with as recluster_with
+from .training import training_positions as training_positions
+from .training import training_rows as training_rows
 
 
 class EmptyClusterWarning(UserWarning):
     """Fewer clusters have rows than were asked for."""
 
 
-def _restarts(n_init: Any, init: Any) -> int:
-    fixed = not (isinstance(init, str) or callable(init))
-    if isinstance(n_init, str):
-        as_choice(n_init, "n_init", ["auto"])
-        return 10 if callable(init) or (isinstance(init, str) and init == "random") else 1
-    count = as_count(n_init, "n_init")
-    return 1 if fixed else count
+class Inputs(NamedTuple):
+    """The data of any number of fits."""
+
+    X: Any  #: in standard units, if there is a scaling
+    weights: Any = None
+    columns: list[str] | None = None
+    scaling: Scaling | None = None
 
 
 def make_rules(max_iter: Any, tol: Any, empty: Any, track_inertia: bool) -> Rules:
-    if not isinstance(tol, numbers.Real):
-        raise TypeError(f"tol must be a number, not {tol!r}")
-    if not 0 <= float(tol) < math.inf:
-        raise ValueError(f"tol must be finite and not negative, not {tol}")
-    relocate = as_choice(empty, "empty", ["relocate", "keep"]) == "relocate"
-    return Rules(as_count(max_iter, "max_iter"), float(tol), relocate, track_inertia)
+    return Options.among(locals()).rules
 
 
-def training_positions(
-    source: Source, k: int, train_size: Any, random: np.random.RandomState
-) -> Array | None:
-    """The rows to train on, or None for all, once it is clear that they can make ``k`` clusters."""
-    check_magnitude(source.magnitude, "X")
-    if source.n < k:
-        raise ValueError(f"n_clusters={k} is more than the {source.n} rows of X")
-    if train_size is None:
-        return None
-    if isinstance(train_size, float | np.floating):
-        if not 0 < train_size <= 1:
-            raise ValueError(
-                f"train_size must be a number of rows or a share in (0, 1], not {train_size}"
-            )
-        train_size = round(train_size * source.n)
-    if as_count(train_size, "train_size", least=0) < k:
-        raise ValueError(f"train_size gives {train_size} rows, fewer than n_clusters={k}")
-    if train_size >= source.n:
-        return None
-    return draw_sample(source.n, train_size, random)
+def take_in(X: Any, sample_weight: Any, standardize: bool, scratch: Path | None = None) -> Inputs:
+    """``scratch`` is the folder for a standardized copy that is too large for memory."""
+    columns = column_names(X)
+    X, units = scaling.standardize(X, scratch) if standardize else (X, None)
+    return Inputs(X, sample_weight, columns, units)
 
 
-def training_rows(source: Source, k: int, train_size: Any, random: np.random.RandomState) -> Source:
-    positions = training_positions(source, k, train_size, random)
-    return source if positions is None else source.subset(positions)
+def fit(inputs: Inputs, options: Options, checkpoint: Checkpoint | None = None) -> KMeansResult:
+    """A whole fit, which gives no warning. The inputs decide whether it is standardized."""
+    began, init = time.perf_counter(), options.init
+    if options.given_centers and inputs.scaling:
+        init = as_centers(init, "init", len(inputs.scaling.mean), options.n_clusters)
+        options = replace(options, init=inputs.scaling.apply(init))
+    data = inputs.X, inputs.weights, options.metric, make_team(options.n_threads)
+    if options.batch_size:
+        result = fit_source_in_batches(local_source(*data), options)
+    else:
+        with open_source(*data, options.device) as source:
+            opened = time.perf_counter()
+            result = fit_source(source, options, checkpoint)
+        result.stats.add_time("preparing", opened - began)
+    if options.given_centers:
+        result.settings["init"] = as_centers(init, "init", result.centers.shape[1])
+    result.settings["standardize"] = inputs.scaling is not None
+    result.columns, result.scaling = inputs.columns, inputs.scaling
+    return result
+
+
+def warn_of_empty_clusters(result: KMeansResult) -> None:
+    """Points at the code that called this one's caller."""
+    if empty := result.stats.empty_clusters:
+        k = len(result.centers)
+        message = (
+            f"only {k - empty} of the {k} clusters have rows; X may have too few distinct rows"
+        )
+        warnings.warn(message, EmptyClusterWarning, stacklevel=3)
 
 
 def kmeans(
     X: Any,
     n_clusters: int,
     *,
-    init: Any = "k-means++",
-    n_init: int | str = "auto",
-    max_iter: int = 300,
-    tol: float = 1e-4,
-    random_state: RandomStateLike = None,
+    init: Any = Options.init,
+    n_init: int | str = Options.n_init,
+    max_iter: int = Options.max_iter,
+    tol: float = Options.tol,
+    random_state: RandomStateLike = Options.random_state,
     sample_weight: Any = None,
-    algorithm: str = "auto",
-    metric: str = "euclidean",
-    empty: str = "relocate",
-    train_size: int | float | None = None,
-    refine: bool = False,
-    verify: bool = False,
-    n_threads: int | None = None,
-    device: str = "cpu",
-    progress: bool = False,
-    callback: Callable[[Step], object] | None = None,
-    n_local_trials: int | None = None,
-    track_inertia: bool = False,
+    algorithm: str = Options.algorithm,
+    metric: str = Options.metric,
+    empty: str = Options.empty,
+    train_size: int | float | None = Options.train_size,
+    refine: bool = Options.refine,
+    standardize: bool = Options.standardize,
+    batch_size: int | None = Options.batch_size,
+    verify: bool = Options.verify,
+    n_threads: int | None = Options.n_threads,
+    device: str = Options.device,
+    progress: bool = Options.progress,
+    callback: Callable[[Step], object] | None = Options.callback,
+    n_local_trials: int | None = Options.n_local_trials,
+    track_inertia: bool = Options.track_inertia,
     _checkpoint: Checkpoint | None = None,
     _quiet: bool = False,
 ) -> KMeansResult:
@@ -118,6 +127,9 @@ def kmeans(
         empty: Whether an empty cluster takes the farthest row ("relocate") or stays ("keep").
         train_size: Train on this many random rows, or this share of them, then label them all.
         refine: Search for a better optimum after convergence.
+        standardize: Bring each column to mean 0 and variance 1 first. Centres given as ``init``
+            are in the original units.
+        batch_size: Learn from random batches of this many rows (mini-batch k-means).
         verify: Run a plain Lloyd in step, and raise ``VerificationError`` at any difference.
         n_threads: Threads for this call. By default, as many as the process is allowed.
         device: "cpu" or "cuda".
@@ -126,87 +138,8 @@ def kmeans(
         n_local_trials: Candidates for each k-means++ seed: 2 + ln k by default, 1 for plain.
         track_inertia: Record each iteration's inertia in ``history``.
     """
-    began = time.perf_counter()
-    k, rules = as_count(n_clusters, "n_clusters"), make_rules(max_iter, tol, empty, track_inertia)
-    trials = None if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
-    restarts = _restarts(n_init, as_choice(init, "init", INITS) if isinstance(init, str) else init)
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be callable, not {callback!r}")
-    random, seed = resolve_random_state(random_state)
-    with open_source(X, sample_weight, metric, make_team(n_threads), device) as everything:
-        source = training_rows(everything, k, train_size, random)
-        name = source.prepare(algorithm, k, rules.max_iter)
-        runner = Runner(k, name, rules, verify, progress, callback, _checkpoint)
-        stats = Stats(name, source.team.size)
-        stats.add_time("preparing", time.perf_counter() - began)
-        recluster = recluster_with(source.team)
-        seedings = (
-            plan_seeding(init, source, k, trials, random, recluster) for _ in range(restarts)
-        )
-        best = runner.best_of(source, seedings, restarts, stats)
-        if refine and k > 1 and not best.outcome.stopped:
-            best = better(
-                source, best, count_work(stats, source, runner.refine(source, best, random))
-            )
-        outcome, labelled = best.outcome, best
-        if not best.occupied:
-            raise ValueError(
-                "sample_weight is zero for every row trained on, or those rows are empty"
-            )
-        if source is not everything:
-            name = everything.prepare("lloyd", k, 0)
-            labelled = Runner(k, name, Rules(0, 0.0), verify).run_from(everything, outcome.centers)
-            labelled.seconds = {"labelling": labelled.seconds["iterating"]}
-            count_work(stats, everything, labelled)
-        labels = everything.deliver(labelled.labels)
-        inertia = everything.unscale(labelled.outcome.inertia)
-    stats.empty_clusters = k - labelled.occupied
-    if stats.empty_clusters and not _quiet:
-        message = (
-            f"only {labelled.occupied} of the {k} clusters have rows; X may have too "
-            "few distinct rows"
-        )
-        warnings.warn(message, EmptyClusterWarning, stacklevel=2)
-    settings = {
-        "n_clusters": k,
-        "init": init
-        if isinstance(init, str) or callable(init)
-        else as_centers(init, "init", source.d),
-        "n_init": restarts,
-        "max_iter": rules.max_iter,
-        "tol": rules.tol,
-        "random_state": seed,
-        "algorithm": algorithm,
-        "metric": metric,
-        "empty": empty,
-        "refine": bool(refine),
-        "train_size": None if source is everything else source.n,
-        "n_local_trials": trials,
-    }
-    centers = outcome.centers.astype(source.dtype, copy=False)
-    return KMeansResult(
-        centers,
-        labels,
-        float(inertia),
-        outcome.n_iter,
-        outcome.converged,
-        outcome.history,
-        stats,
-        settings,
-        column_names(X),
-    )
-
-
-def recluster_with(team: Team) -> Recluster:
-    """The last step of k-means||."""
-
-    def recluster(points: Array, weights: Array, k: int, seed: int) -> Array:
-        options: dict[str, Any] = {
-            "max_iter": 10,
-            "random_state": seed,
-            "n_threads": team.size,
-            "_quiet": True,
-        }
-        return kmeans(points, k, sample_weight=weights / weights.max(), **options).centers
-
-    return recluster
+    options = Options.among(locals())
+    result = fit(take_in(X, sample_weight, options.standardize), options, _checkpoint)
+    if not _quiet:
+        warn_of_empty_clusters(result)
+    return result

@@ -22,10 +22,11 @@ from ..kernels.exact.measure import own_distances
 from ..protocols import Distances
 from ..seeding import plan_seeding
 from ..seeding.uniform import draw_evenly
-from .kmeans import recluster_with, training_rows
+from .options import Options
 from .progress import progress_bar
 from .randomness import resolve_random_state
 from .result import KMeansResult, Stats
+from .training import recluster_with, training_rows
 
 _NONE = np.empty(0, np.int64)
 
@@ -40,6 +41,12 @@ def score(
     else:
         labels, distances = source.nearest(centers, 1)
     return labels, float(source.unscale(exact_dot(source.team, source.weights.values, distances)))
+
+
+def count_empty(source: InMemory, labels: Array, k: int) -> int:
+    """The clusters that have no row with weight."""
+    weights = source.weights.values if source.weighted else None
+    return k - int(np.count_nonzero(np.bincount(labels, weights)))
 
 
 def seed_on_sample(
@@ -95,9 +102,9 @@ class Schedule:
     init_size: int
     n_init: int
     max_iter: int
-    tol: float
-    max_no_improvement: int | None
-    reassignment_ratio: float
+    tol: float = 0.0
+    max_no_improvement: int | None = 10
+    reassignment_ratio: float = 0.01
 
 
 def fit_minibatch(
@@ -149,43 +156,33 @@ def default_init_size(batch_size: int, k: int, n: int) -> int:
     return min(3 * batch_size if 3 * batch_size >= k else 3 * k, n)
 
 
-def minibatch_kmeans(
-    X: Any,
-    k: int,
-    batch_size: int,
-    *,
-    init: Any,
-    n_init: int,
-    max_iter: int,
-    random_state: int,
-    metric: str,
-    sample_weight: Any,
-    n_threads: int | None,
-    progress: bool,
-) -> KMeansResult:
+def fit_source_in_batches(source: InMemory, options: Options) -> KMeansResult:
     """A whole mini-batch fit with scikit-learn's other defaults. ``n_iter`` counts batches."""
-    began, random = time.perf_counter(), resolve_random_state(random_state)[0]
-    source = local_source(X, sample_weight, metric, make_team(n_threads))
+    assert options.batch_size
+    began, k = time.perf_counter(), options.n_clusters
+    random, seed = resolve_random_state(options.random_state)
     training_rows(source, k, None, random)
-    size = min(batch_size, source.n)
-    plan = Schedule(size, default_init_size(size, k, source.n), n_init, max_iter, 0.0, 10, 0.01)
-    with progress_bar(progress, "batches", None) as advance:
-        model, steps, _ = fit_minibatch(source, k, init, plan, random, lambda message: advance())
+    size = min(options.batch_size, source.n)
+    plan = Schedule(
+        size, default_init_size(size, k, source.n), options.restarts(), options.max_iter
+    )
+    with progress_bar(options.progress, "batches", None) as advance:
+        model, steps, _ = fit_minibatch(
+            source, k, options.init, plan, random, lambda message: advance()
+        )
     labels, inertia = score(source, model.centers)
     pairs = k * (steps * size + source.n)
     stats = Stats("mini-batch", source.team.size, Distances(pairs), lloyd_distances=pairs)
+    stats.empty_clusters = count_empty(source, labels, k)
     stats.add_time("iterating", time.perf_counter() - began)
-    settings = {
-        "n_clusters": k,
-        "init": init,
-        "n_init": n_init,
-        "max_iter": max_iter,
-        "tol": 0.0,
-        "random_state": random_state,
-        "metric": metric,
-        "batch_size": batch_size,
-    }
-    converged = steps < max_iter * source.n // size
-    return KMeansResult(
-        model.centers.astype(source.dtype), labels, inertia, steps, converged, [], stats, settings
-    )
+    converged = steps < options.max_iter * source.n // size
+    centers, settings = model.centers.astype(source.dtype), options.settings(random_state=seed)
+    return KMeansResult(centers, labels, inertia, steps, converged, [], stats, settings)
+
+
+def minibatch_kmeans(
+    X: Any, k: int, batch_size: int, *, sample_weight: Any, **given: Any
+) -> KMeansResult:
+    options = Options(k, batch_size=batch_size, **given)
+    source = local_source(X, sample_weight, options.metric, make_team(options.n_threads))
+    return fit_source_in_batches(source, options)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends.dense import DenseSource
+from ..data.checks import as_centers
 from ..kernels.runtime.threads import Team, side_by_side
 from ..loop.iterate import Iteration, Outcome, Rules, iterate
 from ..loop.verify import Verified
@@ -67,6 +68,7 @@ class Runner:
         began, past = time.perf_counter(), list[Iteration]()
         if self.checkpoint and restart in self.checkpoint.runs:
             (centers, past), spent = self.checkpoint.runs[restart], Distances()
+            centers = as_centers(centers, str(self.checkpoint.path), source.d, self.k)
         else:
             with progress_bar(self.progress, "seeding", self.k) as advance:
                 centers, spent = seeding(source, advance)

@@ -3,16 +3,23 @@
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.checks import as_centers, as_matrix, is_remote
+from ..backends import METRICS
+from ..data.checks import as_centers, as_choice, is_remote
 from ..loop.iterate import Iteration
 from ..protocols import Distances
-from .archive import DAMAGE, read_archive, read_history, write_archive
+from .archive import read_archive, read_history, reporting_damage, write_archive
 from .nearest import predict
+from .scaling import Scaling as Scaling
+from .scaling import rescale
+from .upgrade import upgrade_settings
+
+#: The model's name in a folder of results.
+MODEL_FILE = "model.npz"
 
 
 @dataclass
@@ -36,19 +43,6 @@ class Stats:
         self.seconds[phase] = self.seconds.get(phase, 0.0) + seconds
 
 
-class Scaling(NamedTuple):
-    """The rows were clustered as (x - mean) / scale."""
-
-    mean: Array
-    scale: Array
-
-    def apply(self, X: Array) -> Array:
-        return (X - self.mean) / self.scale
-
-    def undo(self, X: Array) -> Array:
-        return X * self.scale + self.mean
-
-
 @dataclass(repr=False, eq=False)
 class KMeansResult:
     centers: Array  #: (k, d): float32 for float32 data, and float64 otherwise
@@ -60,7 +54,8 @@ class KMeansResult:
     stats: Stats
     settings: dict[str, Any]  #: ``kmeans(X, **settings)`` repeats the fit
     columns: list[str] | None = None  #: the names of a table's columns
-    scaling: Scaling | None = None  #: from the command line's ``--standardize``
+    scaling: Scaling | None = None  #: from ``standardize``
+    reading: dict[str, Any] | None = None  #: how the command line read the table, as JSON values
 
     def prepare(self, X: Any) -> Any:
         """New rows as the centres see them: columns matched by name, and scaled."""
@@ -70,14 +65,7 @@ class KMeansResult:
             X = X if names == self.columns else X[self.columns]
             if len(self.columns) < self.centers.shape[1] and not is_remote(X):  # list columns
                 X = np.column_stack([X[name].to_list() for name in self.columns])
-        if self.scaling is None:
-            return X
-        X = X if is_remote(X) else as_matrix(X, "X")
-        if X.shape[1] != len(self.scaling.mean):
-            raise ValueError(
-                f"X has {X.shape[1]} columns, but the centres have {len(self.scaling.mean)}"
-            )
-        return self.scaling.apply(X)
+        return rescale(X, self.scaling) if self.scaling else X
 
     def predict(self, X: Any, *, n_threads: int | None = None, device: str = "cpu") -> Any:
         """The nearest centre of each row of ``X``."""
@@ -102,6 +90,7 @@ class KMeansResult:
             "converged": self.converged,
             "settings": settings,
             "columns": self.columns,
+            "reading": self.reading,
             "stats": asdict(self.stats),
             "history": list(map(asdict, self.history)),
         }
@@ -125,26 +114,56 @@ def column_names(X: Any) -> list[str] | None:
     return names if usable else None
 
 
+def _read_scaling(arrays: dict[str, Array], d: int) -> Scaling | None:
+    if not arrays.keys() & Scaling._fields:
+        return None
+    mean, scale = (as_centers(arrays[name][None], name, d)[0] for name in Scaling._fields)
+    if not (scale > 0).all():
+        raise ValueError("scale must be positive")
+    return Scaling(mean, scale)
+
+
+def _read_settings(
+    header: dict[str, Any], arrays: dict[str, Array], scaling: Scaling | None
+) -> dict[str, Any]:
+    settings, d = header["settings"], arrays["centers"].shape[1]
+    as_choice(settings["metric"], "metric", METRICS)
+    if "init" in arrays:
+        settings["init"] = as_centers(arrays["init"], "init", d)
+    return upgrade_settings(settings, scaling) if header["version"] == 1 else settings
+
+
+def _read_labels(labels: Array | None, k: int) -> Array | None:
+    if labels is None:
+        return None
+    if labels.ndim != 1 or labels.dtype.kind not in "iu" or ((labels < 0) | (labels >= k)).any():
+        raise ValueError(f"labels must be one number below {k} for each row")
+    return labels.astype(np.int32, copy=False)
+
+
 def load(path: str | os.PathLike[str]) -> KMeansResult:
-    """Read a model file. Nothing in it is ever executed."""
-    header, arrays = read_archive(Path(path), "model")
-    try:
-        settings, stats, centers = header["settings"], header["stats"], arrays["centers"]
-        as_centers(centers, "centers", centers.shape[1])
-        settings["init"] = arrays.get("init", settings["init"])
+    """Read a model file, or the one in a folder of results. Nothing in it is ever executed."""
+    file = Path(path, MODEL_FILE) if os.path.isdir(path) else Path(path)
+    header, arrays = read_archive(file, "model")
+    with reporting_damage(file, "model"):
+        (k, d), stats, columns = arrays["centers"].shape, header["stats"], header["columns"]
+        centers = as_centers(arrays["centers"], "centers", d)
+        single = arrays["centers"].dtype.newbyteorder("=") == np.float32
+        scaling, reading = _read_scaling(arrays, d), header.get("reading")
+        if columns is not None and not (isinstance(columns, list) and len(columns) <= d):
+            raise ValueError(f"columns must be a list of at most {d} names")
         for name in ("distances", "seeding_distances"):
             stats[name] = Distances(**stats[name])
         return KMeansResult(
-            centers,
-            arrays.get("labels"),
-            header["inertia"],
-            header["n_iter"],
-            header["converged"],
+            centers.astype(np.float32) if single else centers,
+            _read_labels(arrays.get("labels"), k),
+            float(header["inertia"]),
+            int(header["n_iter"]),
+            bool(header["converged"]),
             read_history(header["history"]),
             Stats(**stats),
-            settings,
-            header["columns"],
-            Scaling(arrays["mean"], arrays["scale"]) if "mean" in arrays else None,
+            _read_settings(header, arrays, scaling),
+            columns and list(map(str, columns)),
+            scaling,
+            reading and dict(reading),
         )
-    except (*DAMAGE, IndexError, AttributeError) as error:
-        raise ValueError(f"{path} is a damaged fastlloyd model: {error!r}") from None

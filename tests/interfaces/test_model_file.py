@@ -43,9 +43,9 @@ def test_version_1_opens():
 
 def test_a_newer_version_and_pickles_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(archive, "FORMAT_VERSION", 2)
+        later.setattr(archive, "FORMAT_VERSION", 3)
         fastlloyd.kmeans(X, 2).save(tmp_path / "new.npz")
-    with pytest.raises(ValueError, match="format version 2; upgrade"):
+    with pytest.raises(ValueError, match="format version 3; upgrade"):
         fastlloyd.load(tmp_path / "new.npz")
     np.savez(tmp_path / "pickled.npz", header=np.array([{}]))
     with pytest.raises(ValueError, match="not a fastlloyd model"):

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
-from ...data.checks import MAX_ROWS, as_numbers, check_shape, is_remote
+from ...data.checks import MAX_ROWS, as_matrix, as_numbers, check_shape, is_remote
 from ...extras import require
 from .cluster import Cluster
-from .graph import Graph, distributed, live_workers, release
+from .graph import Graph, dask, distributed, live_workers, release
 from .layout import Layout, Piece, cut_up, share_out
 from .messages import Whole
 from .shard import make_shard
@@ -46,6 +46,30 @@ def _whole_rows(X: Any) -> tuple[list[Any], list[Any] | None, int]:
     X = da.asarray(X)
     X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
     return X.to_delayed().ravel().tolist(), None, X.itemsize
+
+
+def as_row_chunks(X: Any) -> Any:
+    """A Dask array whose chunks are whole rows of numbers, and have known sizes."""
+    parts, columns, _ = _whole_rows(X)
+    if columns is None and not np.isnan(X.size):
+        check_shape((min(X.shape[0], 1), X.shape[1]), "X")
+        return da.asarray(X).rechunk({1: -1})
+    blocks = [dask.delayed(_as_chunk)(part, columns) for part in parts]
+    forms = dask.compute(*((block.shape, block.dtype) for block in blocks))
+    chunks = [
+        da.from_delayed(block, shape, dtype)
+        for block, (shape, dtype) in zip(blocks, forms, strict=True)
+        if shape[0]
+    ]
+    if not chunks:
+        raise ValueError("X has no rows")
+    return da.concatenate(chunks)
+
+
+def _as_chunk(part: Any, columns: list[Any] | None) -> Array:
+    if not len(part):
+        return np.empty(part.shape)
+    return as_matrix(part if columns is None else part[columns], "X")
 
 
 def _plan(

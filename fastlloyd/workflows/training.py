@@ -1,0 +1,107 @@
+"""A fit on checked rows: seed, iterate, restart, refine."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..backends import local_source
+from ..data.checks import check_magnitude
+from ..kernels.runtime.threads import Team
+from ..loop.iterate import Rules
+from ..protocols import Source
+from ..seeding import Recluster, plan_seeding
+from ..seeding.uniform import draw_sample
+from .checkpoint import Checkpoint
+from .options import Options, as_count_or_share
+from .randomness import resolve_random_state
+from .restarts import Run, Runner, better, count_work
+from .result import KMeansResult, Stats
+
+#: The iterations that k-means|| spends on its candidates.
+_RECLUSTER_ITERATIONS = 10
+
+
+def training_positions(
+    source: Source, k: int, train_size: Any, random: np.random.RandomState
+) -> Array | None:
+    """The rows to train on, or None for all, once it is clear that they can make ``k`` clusters."""
+    check_magnitude(source.magnitude, "X")
+    if source.n < k:
+        raise ValueError(f"n_clusters={k} is more than the {source.n} rows of X")
+    if train_size is None:
+        return None
+    size = as_count_or_share(train_size, "train_size")
+    count = size if isinstance(size, int) else round(size * source.n)
+    if count < k:
+        raise ValueError(f"train_size gives {count} rows, fewer than n_clusters={k}")
+    return draw_sample(source.n, count, random) if count < source.n else None
+
+
+def training_rows(source: Source, k: int, train_size: Any, random: np.random.RandomState) -> Source:
+    positions = training_positions(source, k, train_size, random)
+    return source if positions is None else source.subset(positions)
+
+
+def recluster_with(team: Team) -> Recluster:
+    """The last step of k-means||."""
+
+    def recluster(points: Array, weights: Array, k: int, seed: int) -> Array:
+        candidates = local_source(points, weights / weights.max(), "euclidean", team)
+        options = Options(k, max_iter=_RECLUSTER_ITERATIONS, random_state=seed)
+        return fit_source(candidates, options).centers
+
+    return recluster
+
+
+def _best_run(
+    source: Source, runner: Runner, options: Options, random: np.random.RandomState, stats: Stats
+) -> Run:
+    k, restarts, recluster = options.n_clusters, options.restarts(), recluster_with(source.team)
+    seedings = (
+        plan_seeding(options.init, source, k, options.n_local_trials, random, recluster)
+        for _ in range(restarts)
+    )
+    best = runner.best_of(source, seedings, restarts, stats)
+    if options.refine and k > 1 and not best.outcome.stopped:
+        best = better(source, best, count_work(stats, source, runner.refine(source, best, random)))
+    if not best.occupied:
+        raise ValueError("sample_weight is zero for every row trained on, or those rows are empty")
+    return best
+
+
+def _label_all(source: Source, centers: Array, verify: bool, stats: Stats) -> Run:
+    k = len(centers)
+    run = Runner(k, source.prepare("lloyd", k, 0), Rules(0, 0.0), verify).run_from(source, centers)
+    run.seconds = {"labelling": run.seconds["iterating"]}
+    return count_work(stats, source, run)
+
+
+def fit_source(
+    everything: Source, options: Options, checkpoint: Checkpoint | None = None
+) -> KMeansResult:
+    """Seed and iterate. The metric, scaling, threads and device are those of the source."""
+    began, k = time.perf_counter(), options.n_clusters
+    random, seed = resolve_random_state(options.random_state)
+    source = training_rows(everything, k, options.train_size, random)
+    algorithm = source.prepare(options.algorithm, k, options.max_iter)
+    stats = Stats(algorithm, source.team.size)
+    stats.add_time("preparing", time.perf_counter() - began)
+    runner = Runner(
+        k, algorithm, options.rules, options.verify, options.progress, options.callback, checkpoint
+    )
+    best = _best_run(source, runner, options, random, stats)
+    outcome, sampled = best.outcome, source is not everything
+    labelled = _label_all(everything, outcome.centers, options.verify, stats) if sampled else best
+    stats.empty_clusters = k - labelled.occupied
+    return KMeansResult(
+        outcome.centers.astype(source.dtype, copy=False),
+        everything.deliver(labelled.labels),
+        float(everything.unscale(labelled.outcome.inertia)),
+        outcome.n_iter,
+        outcome.converged,
+        outcome.history,
+        stats,
+        options.settings(random_state=seed, train_size=source.n if sampled else None),
+    )
