@@ -1,82 +1,94 @@
 """An on-disk cache of compiled kernels that is never stale and never in the way.
 
-Numba's own cache notices only edits to the file that defines a function, raises where nothing
-is writable, and numbers its files through an index that two processes can race on. Here each
-entry is one file, written atomically and named by a hash of all that shaped the code.
+Each entry is one file, written atomically, named by a hash of all that shaped the code, and
+opening with a checksum. Whatever is missing, damaged or in doubt is compiled again.
 """
 
 import contextlib
-import functools
 import hashlib
 import os
-import pickle
 import sys
 import uuid
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
-from numba.core import config
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
-from numba.misc.appdirs import user_cache_dir
+from numba import config
+
+from .internals import user_cache_folder
 
 PACKAGE = Path(__file__).resolve().parents[2]
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-@functools.cache
-def _build() -> str:
-    """A hash of the tool chain and of every source file that holds compiled code."""
-    digest = hashlib.sha256(repr((sys.version, numba.__version__, llvmlite.__version__)).encode())
-    digest.update(repr((config.OPT, config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT)).encode())
-    for path in sorted(PACKAGE.rglob("*.py")):
-        source = path.read_bytes()
-        if {"kernels", "arrays.py"} & {*path.parts[-3:]} or b"runtime.compiler import" in source:
-            digest.update(source)
-    return digest.hexdigest()[:20]
+def shapes_compiled_code(path: Path) -> bool:
+    """Whether a source file defines compiled functions, or constants that they may read."""
+    top = path.relative_to(PACKAGE).parts[0]
+    return top in ("kernels", "arrays.py") or b"runtime.compiler import" in path.read_bytes()
 
 
-def _folders() -> list[Path]:
-    """Where entries are looked for. New ones go to the first that is writable."""
-    if config.CACHE_DIR:
-        roots = [Path(config.CACHE_DIR)]
-    else:
-        roots = [PACKAGE / "__pycache__", Path(user_cache_dir("numba", False))]
-    return [root / f"fastlloyd-{_build()}" for root in roots if root.is_absolute()]
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """Something that changes whenever the file is written, replaced or removed."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-class KernelCache(NullCache):
-    """Stands in for a dispatcher's cache."""
+def _checksum(file_name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(file_name.encode() + payload).digest()
 
-    def __init__(self, name: str) -> None:
-        self._name = name
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
-        key = repr((self._name, str(signature), codegen.magic_tuple()))
-        return f"{self._name.rpartition('.')[2]}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
+def _file_name(name: str, key: str) -> str:
+    return f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        name = self._file_name(signature, context.codegen())
-        for folder in _folders():
-            try:
-                payload = pickle.loads((folder / name).read_bytes())
-            except (OSError, EOFError, pickle.UnpicklingError):
-                continue
-            return CompileResult._rebuild(context, *payload)
+
+class KernelCache:
+    """The entries for the source as it is when this is made, which is as the package loads."""
+
+    def __init__(self) -> None:
+        sources = sorted(filter(shapes_compiled_code, filter(Path.is_file, PACKAGE.rglob("*.py"))))
+        self._stamps = {path: _stamp(path) for path in sources}
+        tools = sys.version, numba.__version__, llvmlite.__version__
+        options = config.OPT, config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT
+        digest = hashlib.sha256(repr((tools, options)).encode())
+        for path in sources:
+            digest.update(path.read_bytes())
+        self._folder_name = f"fastlloyd-{digest.hexdigest()[:20]}"
+
+    def _folders(self) -> list[Path]:
+        """Where entries are looked for. New ones go to the first that is writable.
+
+        There is nowhere if the source cannot be read, or has changed: modules that load later
+        may then hold other code than the hash stands for.
+        """
+        if not self._stamps or any(_stamp(path) != old for path, old in self._stamps.items()):
+            return []
+        if config.CACHE_DIR:
+            roots = [Path(config.CACHE_DIR)]
+        else:
+            roots = [PACKAGE / "__pycache__", user_cache_folder()]
+        return [root / self._folder_name for root in roots if root.is_absolute()]
+
+    def read(self, name: str, key: str) -> bytes | None:
+        file_name = _file_name(name, key)
+        for folder in self._folders():
+            with contextlib.suppress(OSError):
+                entry = (folder / file_name).read_bytes()
+                checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+                if checksum == _checksum(file_name, payload):
+                    return payload
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        name = self._file_name(signature, compiled.codegen)
-        payload = dumps(compiled._reduce())
-        for folder in _folders():
+    def write(self, name: str, key: str, payload: bytes) -> None:
+        file_name = _file_name(name, key)
+        for folder in self._folders():
             draft = folder / f".{uuid.uuid4().hex}"
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(payload)
-                os.replace(draft, folder / name)
+                draft.write_bytes(_checksum(file_name, payload) + payload)
+                os.replace(draft, folder / file_name)
                 return
             except OSError:
                 with contextlib.suppress(OSError):

@@ -1,34 +1,65 @@
-"""The decorators that compile kernels, and the one ``prange`` loop that runs them on threads."""
+"""The decorators that compile kernels, and the one ``prange`` loop that runs them on threads.
+
+Python calls a :func:`serial` or :func:`parallel` kernel, and kernels call routines marked
+:func:`helper` or :func:`inlined`. None may allocate, so an exception's arguments are constants.
+"""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba import njit, prange, types
+from numba import config, njit, prange, types
 from numba.core import cgutils
-from numba.core.types.function_type import CompileResultWAP
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from .cache import KernelCache
-from .routines import F, call_routine, helper, inlined, lower_routine
+from .internals import Failure, Routine, attach_cache, c_address, lower_routine
 
-__all__ = ["expect", "fan_out_address", "helper", "inlined", "parallel", "serial"]
+F = TypeVar("F", bound=Callable[..., Any])
 
-_FLAGS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_KERNEL_OPTIONS = {
+    "nogil": True,
+    "fastmath": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # no reference counts, which threads would contend for
+}
+_CACHE = KernelCache()
 _I64 = ir.IntType(64)
 _WORKER = ir.FunctionType(ir.VoidType(), [_I64, _I64])  # (job address, worker)
 _FAN_OUT = ir.FunctionType(ir.VoidType(), [_I64] * 3)  # (worker function, job address, workers)
+#: The fields of a job, which all its workers share.
+_QUEUES, _ARGUMENTS, _FAILURE = range(3)
 
 
-def _cached(dispatcher: Any, function: Callable[..., Any]) -> Any:
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
-    return dispatcher
+def _widened(argument: Any) -> Any:
+    """Every integer is passed as an int64, so that a routine compiles once."""
+    return types.int64 if isinstance(argument, types.Integer) else types.unliteral(argument)
 
 
-def serial(function: F) -> F:
-    """Compile a function that Python calls on one thread."""
-    return _cached(njit(nogil=True, **_FLAGS)(function), function)
+def _register(function: F, inline: bool) -> F:
+    @functools.wraps(function)
+    def signature_for(*argument_types: Any) -> Any:
+        return lower_routine(function, inline, tuple(map(_widened, argument_types))).signature
+
+    type_callable(function)(lambda _: signature_for)
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return lower_routine(function, inline, signature.args).call(context, builder, args)
+
+    return function
+
+
+def helper(function: F) -> F:
+    """Make a function callable from compiled code."""
+    return _register(function, inline=False)
+
+
+def inlined(function: F) -> F:
+    """Like :func:`helper`, but LLVM always inlines it, which leaves its arithmetic as it is."""
+    return _register(function, inline=True)
 
 
 @inlined
@@ -36,6 +67,26 @@ def expect(fitting: bool) -> None:
     """A kernel opens with this test of its arguments' shapes, as pointers check nothing."""
     if not fitting:
         raise ValueError("a kernel was given arrays whose shapes do not fit together")
+
+
+def _refuse_to_interpret(*_: Any) -> None:
+    raise RuntimeError(
+        "fastlloyd cannot run while NUMBA_DISABLE_JIT is set: its kernels are made of vector "
+        "instructions, which have no form in plain Python"
+    )
+
+
+def _compile(entry: Callable[..., Any], named_after: Callable[..., Any], **options: Any) -> Any:
+    if config.DISABLE_JIT:
+        return _refuse_to_interpret
+    dispatcher = njit(**options)(entry)
+    attach_cache(dispatcher, named_after, _CACHE)
+    return dispatcher
+
+
+def serial(function: F) -> F:
+    """Compile a function that Python calls on one thread."""
+    return _compile(function, function, **_KERNEL_OPTIONS)
 
 
 @intrinsic
@@ -46,21 +97,20 @@ def _call_worker(_: Any, function: Any, job: Any, worker: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
-@njit(parallel=True)
 def _fan_out(function: int, job: int, workers: int) -> None:
     for worker in prange(workers):
         _call_worker(function, job, worker)
 
 
-_cached(_fan_out, _fan_out.py_func)
+_compiled_fan_out = _compile(_fan_out, _fan_out, parallel=True)
 
 
 @functools.cache
 def fan_out_address() -> int:
     """The address of the parallel loop. Asking for it starts Numba's threads."""
-    signature = (types.int64,) * 3
-    _fan_out.compile(signature)
-    return int(CompileResultWAP(_fan_out.overloads[signature]).address)
+    if config.DISABLE_JIT:
+        _refuse_to_interpret()
+    return c_address(_compiled_fan_out, (types.int64,) * 3)
 
 
 @intrinsic
@@ -72,7 +122,6 @@ def _claim(_: Any, counters: Any, offset: Any) -> Any:
     return types.int64(counters, types.int64), generate
 
 
-@inlined
 def _next_task(queues: Any, owner: int, worker: int) -> tuple[int, int]:
     """Claim a task, or -1, and say whose it was. A row of ``queues`` starts with (next, stop).
 
@@ -88,30 +137,37 @@ def _next_task(queues: Any, owner: int, worker: int) -> tuple[int, int]:
             return -1, owner
 
 
-def _define_worker(context: Any, module: Any, kernel: Any, claim: Any, job_type: Any) -> Any:
-    """Emit a function that runs the kernel on tasks until none is left."""
+def _failure_of(context: Any, builder: Any, job: Any) -> Failure:
+    return Failure(context, builder, cgutils.gep_inbounds(builder, job, 0, _FAILURE))
+
+
+def _define_worker(context: Any, module: Any, kernel: Routine, claim: Routine, job: Any) -> Any:
+    """Emit a function that runs the kernel on tasks until none is left, or one raises."""
     function = ir.Function(module, _WORKER, module.get_unique_name("worker"))
     function.linkage = "internal"
     function.attributes.add("noinline")
     builder, worker = ir.IRBuilder(function.append_basic_block()), function.args[1]
-    job = builder.load(builder.inttoptr(function.args[0], job_type.as_pointer()))
-    queues, args = cgutils.unpack_tuple(builder, job, 2)
-    owner = cgutils.alloca_once_value(builder, worker)
+    job = builder.inttoptr(function.args[0], job.type)
+    queues, arguments = (
+        builder.load(cgutils.gep_inbounds(builder, job, 0, field))
+        for field in (_QUEUES, _ARGUMENTS)
+    )
+    failure, owner = _failure_of(context, builder, job), cgutils.alloca_once_value(builder, worker)
     ask, work, done = (function.append_basic_block() for _ in range(3))
     builder.branch(ask)
+
     builder.position_at_end(ask)
-    claimed = call_routine(context, builder, claim, [queues, builder.load(owner), worker])
+    _, claimed = claim.attempt(context, builder, [queues, builder.load(owner), worker])
     task = builder.extract_value(claimed, 0)
     builder.store(builder.extract_value(claimed, 1), owner)
     builder.cbranch(builder.icmp_signed(">=", task, _I64(0)), work, done)
+
     builder.position_at_end(work)
-    call_routine(
-        context,
-        builder,
-        kernel,
-        [task, worker, *cgutils.unpack_tuple(builder, args, len(args.type))],
-    )
+    arguments = cgutils.unpack_tuple(builder, arguments, len(arguments.type))
+    status, _ = kernel.attempt(context, builder, [task, worker, *arguments])
+    failure.keep(status)
     builder.branch(ask)
+
     builder.position_at_end(done)
     builder.ret_void()
     return function
@@ -128,18 +184,21 @@ def parallel(function: Callable[..., None]) -> Any:
     def spread(_: Any, fan_out: Any, workers: Any, queues: Any, args: Any) -> Any:
         kernel = lower_routine(function, True, (types.int64, types.int64, *args))
         claim = lower_routine(_next_task, True, (queues, types.int64, types.int64))
-        kernel.library.seal()
+        kernel.seal()
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            job = cgutils.make_anonymous_struct(builder, values[2:])
-            address = builder.ptrtoint(cgutils.alloca_once_value(builder, job), _I64)
-            worker = _define_worker(context, builder.module, kernel, claim, job.type)
-            with builder.if_else(cgutils.is_null(builder, values[0])) as (alone, together):
+            fan_out, workers, queues, args = values
+            fields = cgutils.make_anonymous_struct(builder, [queues, args, _I64(0)])
+            job = cgutils.alloca_once_value(builder, fields)
+            address = builder.ptrtoint(job, _I64)
+            worker = _define_worker(context, builder.module, kernel, claim, job)
+            with builder.if_else(cgutils.is_null(builder, fan_out)) as (alone, together):
                 with alone:
-                    builder.call(worker, [address, values[1]])
+                    builder.call(worker, [address, workers])
                 with together:
-                    loop = builder.inttoptr(values[0], _FAN_OUT.as_pointer())
-                    builder.call(loop, [builder.ptrtoint(worker, _I64), address, values[1]])
+                    loop = builder.inttoptr(fan_out, _FAN_OUT.as_pointer())
+                    builder.call(loop, [builder.ptrtoint(worker, _I64), address, workers])
+            _failure_of(context, builder, job).reraise()
 
         return types.void(fan_out, workers, queues, args), generate
 
@@ -148,4 +207,4 @@ def parallel(function: Callable[..., None]) -> Any:
         spread(fan_out, workers, queues, args)
 
     launch.__qualname__ = f"{function.__module__}.{function.__qualname__}_launch"
-    return _cached(njit(nogil=True, **_FLAGS)(launch), function)
+    return _compile(launch, function, **_KERNEL_OPTIONS)

@@ -1,19 +1,19 @@
 """Pointers, and vector loads and stores.
 
 Wherever a function takes ``memory``, that is a pointer or a C-contiguous array, and ``offset``
-counts elements from its start.
+counts elements from its start. An array of any other layout is refused when a kernel compiles.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import TypingError, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ...arrays import CACHE_LINE, ceil_div, round_up
 from ..runtime.compiler import inlined
-from .target import AVX512
+from .target import AVX512, LLVM_VERSION
 from .vector import (
     I32,
     I64,
@@ -33,6 +33,12 @@ Lanes = Any
 
 inlined(ceil_div)
 inlined(round_up)
+
+
+def _element_type(memory: Any) -> Any:
+    if isinstance(memory, types.Array) and memory.layout != "C":
+        raise TypingError(f"kernels address only C-contiguous arrays, not {memory}")
+    return memory.dtype
 
 
 def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -55,7 +61,7 @@ def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
 @intrinsic
 def at(_: Any, memory: Any, offset: Any) -> Any:
     """A pointer to an element."""
-    return types.CPointer(memory.dtype)(memory, types.int64), _element
+    return types.CPointer(_element_type(memory))(memory, types.int64), _element
 
 
 @intrinsic
@@ -91,7 +97,7 @@ def load(_: Any, memory: Any, offset: Any, lanes: Any) -> Any:
             _vector(context, builder, signature, args, lanes.literal_value), align=1
         )
 
-    return Vector(memory.dtype, lanes.literal_value)(memory, types.int64, lanes), generate
+    return Vector(_element_type(memory), lanes.literal_value)(memory, types.int64, lanes), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -103,9 +109,9 @@ def load_first(_: Any, memory: Any, offset: Any, count: Any, lanes: Any) -> Any:
             source = _vector(context, builder, signature, args, width)
             vector, mask = source.type.pointee, _first_lanes(builder, args[2], width)
             zeros = ir.Constant(vector, None)
-            value = call(
-                builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, source, mask, zeros
-            )
+            alignment = [] if LLVM_VERSION >= 22 else [I32(1)]
+            name = f"llvm.masked.load.{suffix(vector)}.p0"
+            value = call(builder, name, vector, source, *alignment, mask, zeros)
             return shuffle(
                 builder, value, zeros, (min(i, width) for i in range(lanes.literal_value))
             )
@@ -118,7 +124,7 @@ def load_first(_: Any, memory: Any, offset: Any, count: Any, lanes: Any) -> Any:
                     builder.store(masked(width), result)
         return builder.load(result)
 
-    result = Vector(memory.dtype, lanes.literal_value)
+    result = Vector(_element_type(memory), lanes.literal_value)
     return result(memory, types.int64, types.int64, lanes), generate
 
 
@@ -127,7 +133,7 @@ def store(_: Any, memory: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _vector(context, builder, signature, args, vector.lanes), align=1)
 
-    return types.void(memory, types.int64, Vector(memory.dtype, vector.lanes)), generate
+    return types.void(memory, types.int64, Vector(_element_type(memory), vector.lanes)), generate
 
 
 @intrinsic
@@ -166,7 +172,8 @@ def _store_chosen(_: Any, memory: Any, offset: Any, vector: Any, mask: Any) -> A
         builder.store(packed, _vector(context, builder, signature, args, kind.count), align=1)
         return builder.ctpop(builder.zext(builder.bitcast(args[3], ir.IntType(kind.count)), I64))
 
-    return types.int64(memory, types.int64, vector, mask), generate
+    stored = Vector(_element_type(memory), vector.lanes)
+    return types.int64(memory, types.int64, stored, mask), generate
 
 
 @inlined

@@ -2,10 +2,46 @@
 
 import platform
 
-from numba.core import config
-from numba.core.codegen import get_host_cpu_features
+from llvmlite import binding as llvm
+from numba import config
 
-_listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LLVM_VERSION = llvm.llvm_version_info[0]
+
+_DOT_PRODUCT = """
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %x = sext <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+"""
+
+
+def has_sdot(triple: str, cpu: str, features: str) -> bool:
+    """Whether LLVM has ARM's byte dot product for this CPU, going by whether it uses it.
+
+    LLVM's list of a host's features is no guide: on Linux it leaves ``dotprod`` out, and on macOS
+    the CPU's name stands for it. Nor is the system's: LLVM aborts on an instruction that it does
+    not know the CPU to have.
+    """
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features)
+    return "\tsdot" in machine.emit_assembly(llvm.parse_assembly(_DOT_PRODUCT))
+
+
+def _host_features() -> str:
+    try:
+        listed = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM has no list on this system
+        return ""
+    return listed if config.ENABLE_AVX else listed.replace("+avx", "-avx")
+
+
+_cpu = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
+_listed = _host_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 FEATURES = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 
 AVX512 = {"avx512f", "avx512bw"} <= FEATURES
@@ -26,7 +62,7 @@ elif not AVX512 and "avxvnni" in FEATURES:
     BYTE_DOT = "avx512.vpdpbusd.256"
 elif AVX2:
     BYTE_DOT = "pmaddubsw"
-elif "dotprod" in FEATURES:
+elif NEON and has_sdot(llvm.get_process_triple(), _cpu, _listed):
     BYTE_DOT = "sdot"
 else:
     BYTE_DOT = ""

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .memory import emit_prefetch
-from .target import AVX512, BYTE_DOT, LANES, REGISTER_LANES, STEP
+from .target import AVX512, BYTE_DOT, LANES, LLVM_VERSION, REGISTER_LANES, STEP
 from .vector import I32, I64, Vector, broadcast, call, shuffle, smaller, suffix
 
 #: The header words of a code. A float code has only ``ERROR``, and only centres use ``OFFSET``.
@@ -51,7 +51,8 @@ def _add_square(builder: Any, total: Any, x: Any, c: Any) -> Any:
 
 
 def _add_byte_products(builder: Any, total: Any, x: Any, c: Any) -> Any:
-    x, c = builder.bitcast(x, _BYTES), builder.bitcast(c, _BYTES)
+    if "vpdpbusd" not in BYTE_DOT or LLVM_VERSION >= 22:  # before, it took bytes four to a lane
+        x, c = builder.bitcast(x, _BYTES), builder.bitcast(c, _BYTES)
     if BYTE_DOT == "sdot":
         return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", _INTS, total, x, c)
     if BYTE_DOT != "pmaddubsw":
