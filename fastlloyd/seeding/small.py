@@ -5,8 +5,8 @@ import numpy as np
 from ..arrays import Array, round_up
 from ..data.dense import DenseData
 from ..kernels.exact.accumulator import DIGITS, add_product, is_negative
-from ..kernels.exact.rows import WIDTH, Rows, distance, read_row, weight_of
-from ..kernels.runtime.compiler import serial
+from ..kernels.exact.rows import WIDTH, Rows, distance, expect_rows, read_row, weight_of
+from ..kernels.runtime.compiler import expect, serial
 from ..kernels.simd.memory import at, stack
 
 #: The most rows x k x (d + 16) that count as small.
@@ -18,6 +18,9 @@ MARGIN = 2.0**-38
 @serial
 def _seed(rows: Rows, tickets: Array, seeds: Array, X: Array, tried: Array, running: Array) -> bool:
     """Fill in ``seeds`` after the first, or return False if a ticket is too close to call."""
+    expect_rows(rows)
+    expect((X.shape == (rows.n, round_up(rows.d, WIDTH))) & (len(seeds) == len(tickets) + 1))
+    expect((tried.shape == (3, rows.n)) & (len(running) == rows.n))
     digits = stack(DIGITS, np.int64)
     closest = at(tried[0], 0)
     best = at(tried[1], 0)

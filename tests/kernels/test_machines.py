@@ -3,40 +3,12 @@
 import platform
 
 import pytest
+from digest import EXPECTED
 from support import run_python
 
-from fastlloyd.kernels.simd.target import FEATURES
+from fastlloyd.kernels.simd.target import FEATURES, has_sdot
 
-DIGEST = """
-import hashlib, sys, warnings, numpy as np, fastlloyd, support
-from numba import njit
-from fastlloyd.kernels.exact import rows
-from fastlloyd.kernels.simd import memory, target
-warnings.simplefilter("ignore")
-
-@njit(fastmath=True)
-def careless(x):  # a caller's fast-math flags must not reach the distance
-    return rows.distance(memory.at(x[0], 0), memory.at(x[1], 0), x.shape[1])
-
-order = -1 if sys.argv[1] == "backwards" else 1
-if order < 0:
-    careless(np.ones((2, 40)))
-found = {}
-for d, dtype in [(3, "f8"), (45, "f4"), (64, "u1"), (20, "f2")][::order]:
-    random = np.random.RandomState(0)
-    X = random.random_sample((20, d))[random.randint(20, size=3000)] * 200
-    X = (X + random.random_sample((3000, d)) * 55).astype(dtype)
-    options = {"metric": "cosine", "sample_weight": random.random_sample(3000)} if d == 45 else {}
-    options |= {"random_state": 0, "n_threads": int(sys.argv[2])}
-    for algorithm in ["lloyd", "hamerly", "yinyang", "cohort", "boxes"][::order]:
-        fit = fastlloyd.kmeans(X, 40, algorithm=algorithm, **options)
-        answer = fit.centers.tobytes(), fit.labels.tobytes(), fit.inertia, fit.n_iter
-        found.setdefault(d, set()).add(answer)
-assert all(len(answers) == 1 for answers in found.values())
-print(hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest(), target.BYTE_DOT or "none")
-"""
-#: The digest on every machine. It changes only if the contract's arithmetic does.
-EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
+DIGEST = "import digest; digest.main()"
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.1,+sse4.2,+popcnt"
 TARGETS = {
     "generic": ("generic", "", "none"),
@@ -48,7 +20,7 @@ TARGETS = {
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_this_cpu(threads):
-    assert run_python(DIGEST, "forwards", threads, NUMBA_NUM_THREADS=7).split()[0] == EXPECTED
+    assert run_python(DIGEST, "--threads", threads, NUMBA_NUM_THREADS=7).split()[0] == EXPECTED
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -56,6 +28,22 @@ def test_other_cpus(name, tmp_path):
     cpu, features, instruction = TARGETS[name]
     if not {feature[1:] for feature in features.split(",") if feature} <= FEATURES:
         pytest.skip(f"this {platform.machine()} CPU cannot run {name} code")
-    order = "backwards" if name in ("avx2", "generic") else "forwards"
+    order = ["--backwards"] if name in ("avx2", "generic") else []
     env = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": tmp_path}
-    assert run_python(DIGEST, order, 2, **env).split() == [EXPECTED, instruction]
+    assert run_python(DIGEST, *order, **env).split() == [EXPECTED, instruction]
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "features", "expected"),
+    [
+        ("arm64-apple-darwin", "apple-m1", "", True),
+        ("aarch64-linux-gnu", "neoverse-n1", "+neon,+crc,+lse", True),  # Graviton 2
+        ("aarch64-linux-gnu", "neoverse-v1", "+neon,+sve", True),  # Graviton 3
+        ("aarch64-linux-gnu", "neoverse-v2", "+neon,+sve,+sve2", True),  # Graviton 4
+        ("aarch64-linux-gnu", "cortex-a72", "+neon,+crc", False),  # Raspberry Pi 4
+        ("aarch64-linux-gnu", "generic", "+neon", False),
+        ("aarch64-linux-gnu", "generic", "+neon,+dotprod", True),
+    ],
+)
+def test_which_arm_cpus_get_the_byte_screen(triple, cpu, features, expected):
+    assert has_sdot(triple, cpu, features) == expected

@@ -9,10 +9,11 @@ from fractions import Fraction
 import numpy as np
 
 from ...arrays import Array, ceil_div
-from ..runtime.compiler import helper, inlined, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, at
 from ..simd.vector import fma, reinterpret
+from .rows import absent_or_holds
 
 DIGIT_BITS = 30
 DIGITS = 72  # the top exponent starts in digit 68, and a value spans three
@@ -65,6 +66,8 @@ def is_negative(digits: Pointer) -> bool:
 
 @parallel
 def _add_products(task: int, worker: int, weights: Array, values: Array, digits: Array) -> None:
+    expect(absent_or_holds(weights, len(values)))
+    expect((worker < len(digits)) & (digits.shape[1] == DIGITS))
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(values))):
         add_product(at(digits, worker * DIGITS), weights[i] if len(weights) else 1.0, values[i])
 
@@ -82,6 +85,8 @@ def exact_dot(team: Team, weights: Array, values: Array) -> Fraction:
 def _add_by_label(
     task: int, worker: int, parts: int, weights: Array, values: Array, labels: Array, digits: Array
 ) -> None:
+    expect(absent_or_holds(weights, len(values)))
+    expect((len(labels) >= len(values)) & (digits.shape[1] == DIGITS))
     lowest, highest = len(digits) * task // parts, len(digits) * (task + 1) // parts
     for i in range(len(values)):
         if lowest <= labels[i] < highest:

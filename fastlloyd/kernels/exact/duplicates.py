@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array, ceil_div
-from ..runtime.compiler import inlined, parallel
+from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, at, copy_bytes, load_first, pointer
 from ..simd.vector import bits, lane_numbers, total, where
@@ -22,6 +22,14 @@ class Copies(NamedTuple):
     distinct_of: Array
     members: Array
     starts: Array
+
+
+class _Buckets(NamedTuple):
+    """Bucket ``b`` holds the rows ``order[edges[b]:edges[b + 1]]``. Copies share a bucket."""
+
+    order: Array
+    edges: Array
+    numbers: Array  # for each place in ``order``, which of its bucket's distinct rows is there
 
 
 NO_COPIES = Copies(*np.empty((3, 0), np.int32))
@@ -57,8 +65,15 @@ def _same(rows: Rows, a: int, b: int) -> bool:
     return True
 
 
+@inlined
+def _expect_bucket(buckets: _Buckets, bucket: int, n: int) -> None:
+    expect(bucket + 1 < len(buckets.edges))
+    expect((len(buckets.order) == n) & (len(buckets.numbers) == n))
+
+
 @parallel
 def _hash_rows(task: int, worker: int, rows: Rows, shift: int, keys: Array) -> None:
+    expect(len(keys) == rows.n)
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, rows.n)):
         at(keys, i)[0] = _hash(rows, i) >> shift
 
@@ -73,20 +88,15 @@ def row_hashes(team: Team, rows: Rows, width: int = 31) -> Array:
 
 @parallel
 def _number_rows(
-    bucket: int,
-    worker: int,
-    rows: Rows,
-    order: Array,
-    edges: Array,
-    tables: Array,
-    numbers: Array,
-    found: Array,
+    bucket: int, worker: int, rows: Rows, buckets: _Buckets, tables: Array, found: Array
 ) -> None:
     """Number a bucket's distinct rows from 0, in order of first appearance."""
-    start, stop, size, count = edges[bucket], edges[bucket + 1], 16, 0
-    listed, number, table = at(order, 0), at(numbers, 0), at(tables[worker], 0)
+    _expect_bucket(buckets, bucket, rows.n)
+    start, stop, size, count = buckets.edges[bucket], buckets.edges[bucket + 1], 16, 0
     while size < 2 * (stop - start):
         size *= 2
+    expect((bucket < len(found)) & (worker < len(tables)) & (size <= tables.shape[1]))
+    listed, number, table = at(buckets.order, 0), at(buckets.numbers, 0), at(tables[worker], 0)
     for slot in range(size):
         table[slot] = -1
     for place in range(start, stop):
@@ -108,14 +118,18 @@ def _gather_copies(
     bucket: int,
     worker: int,
     rows: Rows,
-    order: Array,
-    edges: Array,
-    numbers: Array,
+    buckets: _Buckets,
     firsts: Array,
     copies: Copies,
     counts: Array,
     out: Array,
 ) -> None:
+    """List the copies of a bucket's distinct rows, which are numbered from ``firsts[bucket]``."""
+    _expect_bucket(buckets, bucket, rows.n)
+    order, edges, numbers = buckets
+    expect((len(firsts) == len(edges)) & (len(copies.starts) > len(counts)))
+    expect((len(copies.members) == rows.n) & (len(copies.distinct_of) == rows.n))
+    expect((len(counts) == firsts[-1]) & (out.size == len(counts) * rows.row_bytes))
     first, stop, starts = firsts[bucket], firsts[bucket + 1], at(copies.starts, 0)
     listed, number, count = at(order, 0), at(numbers, 0), at(counts, first)
     for place in range(edges[bucket], edges[bucket + 1]):
@@ -138,18 +152,16 @@ def _gather_copies(
 def merge_rows(team: Team, rows: Rows, at_most: int) -> tuple[Array, Array, Copies] | None:
     """The bytes of the distinct rows, their counts and their copies, unless there are too many."""
     width = max(rows.n >> 14, 8 * team.size).bit_length()
-    buckets, cycles = 1 << width, rows.n * (rows.row_bytes + 20)
+    count, cycles = 1 << width, rows.n * (rows.row_bytes + 20)
     keys = row_hashes(team, rows, width)
-    order, edges = group_by(team, keys, buckets)
+    order, edges = group_by(team, keys, count)
+    buckets, found = _Buckets(order, edges, np.empty_like(order)), np.empty(count, np.int64)
     tables = np.empty((team.size, 4 * int(np.diff(edges).max()) + 16), np.int32)
-    numbers, found = np.empty_like(order), np.empty(buckets, np.int64)
-    team.run(_number_rows, buckets, cycles, rows, order, edges, tables, numbers, found)
+    team.run(_number_rows, count, cycles, rows, buckets, tables, found)
     firsts = np.concatenate(([0], found.cumsum()))
     if firsts[-1] > at_most:
         return None
     copies = Copies(keys, np.empty_like(order), np.full(firsts[-1] + 1, rows.n, np.int32))
     counts, out = np.zeros(firsts[-1]), np.empty((firsts[-1], rows.row_bytes), np.uint8)
-    team.run(
-        _gather_copies, buckets, cycles, rows, order, edges, numbers, firsts, copies, counts, out
-    )
+    team.run(_gather_copies, count, cycles, rows, buckets, firsts, copies, counts, out)
     return out, counts, copies

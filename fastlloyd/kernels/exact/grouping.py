@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
-from ..runtime.compiler import parallel
+from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at
+from .rows import absent_or_holds
 
 _BLOCK = 1 << 14
 
@@ -14,6 +15,7 @@ _BLOCK = 1 << 14
 def _count_or_place(
     task: int, worker: int, size: int, keys: Array, cursors: Array, order: Array
 ) -> None:
+    expect((task < len(cursors)) & absent_or_holds(order, len(keys)))
     key, cursor, placed = at(keys, 0), at(cursors[task], 0), at(order, 0)
     for i in range(task * size, min(task * size + size, len(keys))):
         if len(order):
@@ -46,6 +48,7 @@ def group_by(
 def _permute(
     task: int, worker: int, values: Array, places: Array, inverse: bool, out: Array
 ) -> None:
+    expect((len(places) >= len(out)) & ((len(values) >= len(out)) | (not inverse)))
     source, place, target = at(values, 0), at(places, 0), at(out, 0)
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(out))):
         if inverse:

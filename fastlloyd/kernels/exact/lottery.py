@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array, round_up
-from ..runtime.compiler import inlined, parallel, serial
+from ..runtime.compiler import expect, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.memory import at
 from .accumulator import exact_dot
 from .duplicates import NO_COPIES, Copies
+from .rows import absent_or_holds
 
 #: Besides one unit a row for truncation: the rounded products, the ticket, the total and the
 #: target each err by 2**-53 of at most 2**62 units.
@@ -31,6 +32,18 @@ class Masses(NamedTuple):
     blocks: Array  # (workers, blocks): the workers' entries add up to a block's mass
     shift: int  # a block is 2**shift rows
     scale: Array  # units in a mass of 1, as its only element
+
+
+@inlined
+def expect_masses(masses: Masses) -> int:
+    """Return the number of rows, copies included."""
+    values, copies = masses.values, masses.copies
+    n = len(copies.members) or len(values)
+    expect(absent_or_holds(masses.weights, len(values)) & (len(masses.scale) == 1))
+    expect((len(copies.distinct_of) == len(copies.members)) & (len(masses.blocks) > 0))
+    expect(absent_or_holds(copies.starts, len(values) + 1))
+    expect(n <= masses.blocks.shape[1] << masses.shift)
+    return n
 
 
 @inlined
@@ -62,12 +75,16 @@ def lower_value(masses: Masses, worker: int, u: int, value: float) -> None:
 
 @serial
 def _lower_values(masses: Masses, places: Array, values: Array) -> None:
+    expect_masses(masses)
+    expect(len(values) == len(places))
     for entry in range(len(places)):
         lower_value(masses, 0, places[entry], values[entry])
 
 
 @parallel
-def _weigh_blocks(task: int, worker: int, masses: Masses, n: int) -> None:
+def _weigh_blocks(task: int, worker: int, masses: Masses) -> None:
+    n = expect_masses(masses)
+    expect(16 * task + 16 <= masses.blocks.shape[1])
     for block in range(16 * task, 16 * task + 16):
         units = 0
         for i in range(block << masses.shift, min(block + 1 << masses.shift, n)):
@@ -76,8 +93,10 @@ def _weigh_blocks(task: int, worker: int, masses: Masses, n: int) -> None:
 
 
 @serial
-def _settle(masses: Masses, n: int, tickets: Array, running: Array, winners: Array) -> int:
+def _settle(masses: Masses, tickets: Array, running: Array, winners: Array) -> int:
     """Write each ticket's row, or -1 if it falls too near an edge. Return the total."""
+    n = expect_masses(masses)
+    expect((len(running) == masses.blocks.shape[1]) & (len(winners) == len(tickets)))
     for block in range(len(running)):
         running[block] = masses.blocks[0, block]
     for worker in range(1, len(masses.blocks)):
@@ -135,13 +154,13 @@ class Lottery:
         # A smaller total may hold products that underflowed. All tickets then go the exact way.
         masses.scale[0] = math.ldexp(1, 61 - math.frexp(total)[1]) if total > 1e-280 else 0.0
         masses.blocks[:] = 0
-        self.team.run(_weigh_blocks, len(self._running) // 16, 4 * self.n, masses, self.n)
+        self.team.run(_weigh_blocks, len(self._running) // 16, 4 * self.n, masses)
         return total > 0
 
     def draw(self, tickets: Sequence[Fraction] | Array) -> Array | None:
         """The winning rows, or None if no row has any mass."""
         winners, rounded = np.empty(len(tickets), np.int64), np.asarray(tickets, np.float64)
-        args = self.masses, self.n, rounded, self._running, winners
+        args = self.masses, rounded, self._running, winners
         if _settle(*args) < 1 << 55:
             if not self.reweigh():
                 return None

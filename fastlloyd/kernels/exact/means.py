@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array, aligned, ceil_div
-from ..runtime.compiler import inlined, parallel
+from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, at, copy_bytes, load, load_first, pointer, store
 from ..simd.vector import convert, splat
@@ -14,7 +14,17 @@ from .csr import NO_CSR, Csr
 from .grouping import group_by
 from .measure import row_buffers
 from .rounding import divide, join_limbs, round_quotient
-from .rows import ABSENT, Rows, distance, prefetch_row, read_row, weight_of
+from .rows import (
+    ABSENT,
+    Rows,
+    absent_or_holds,
+    distance,
+    expect_buffers,
+    expect_rows,
+    prefetch_row,
+    read_row,
+    weight_of,
+)
 from .sums import Grid, Sums, add_row, add_value
 
 
@@ -27,6 +37,30 @@ class Taken(NamedTuple):
     unsure: Array  # whether a mean holds a NaN for :func:`round_quotient` to settle
     single: bool
     d: int
+
+
+class _Members(NamedTuple):
+    """Cluster ``c`` holds the rows ``order[starts[c]:starts[c + 1]]``."""
+
+    order: Array
+    starts: Array
+    rows: Rows
+    sparse: Csr  # if it has any rows, then ``rows`` only gives their weights
+
+
+class _Scratch(NamedTuple):
+    """For each worker."""
+
+    limbs: Array  # one cluster's
+    buffers: Array  # three rows
+
+
+@inlined
+def _expect_taken(taken: Taken, grid: Grid, buffers: Array, worker: int) -> None:
+    k, width = taken.means.shape
+    expect((len(taken.weights) == k) & (len(taken.fresh) == k) & (len(taken.unsure) == k))
+    expect((grid.cutters.shape[1] == width) & (len(grid.grain) == width) & (taken.d < width))
+    expect_buffers(buffers, worker, 3, width)
 
 
 @inlined
@@ -54,6 +88,9 @@ def _take_sums(
     taken: Taken,
 ) -> None:
     copies, k, each = len(limbs), limbs.shape[1], grid.cutters.size
+    _expect_taken(taken, grid, buffers, worker)
+    expect((k == len(taken.means)) & (limbs.shape[2:] == grid.cutters.shape))
+    expect((len(touched) == copies) & (touched.shape[1] >= k))
     for c in range(task * size, min(task * size + size, k)):
         changed = False
         for copy in range(copies):
@@ -63,38 +100,47 @@ def _take_sums(
             _take(taken, c, at(limbs, c * each), grid, copies, k * each, at(buffers[worker], 0))
 
 
+@inlined
+def _add_members(
+    limbs: Pointer, cutters: Array, members: _Members, c: int, d: int, x: Pointer
+) -> None:
+    order, starts, rows, sparse = members
+    for place in range(starts[c], starts[c + 1]):
+        i = order[place]
+        weight = weight_of(rows, i)
+        if len(sparse.squares):
+            for entry in range(sparse.starts[i], sparse.starts[i + 1]):
+                add_value(limbs, cutters, sparse.columns[entry], sparse.values[entry], weight)
+            add_value(limbs, cutters, d, 1.0, weight)
+        else:
+            prefetch_row(rows, order[min(place + 2, len(order) - 1)])
+            read_row(rows, i, x)
+            add_row(limbs, cutters, x, d, weight)
+
+
 @parallel
 def _take_groups(
     task: int,
     worker: int,
     size: int,
     clusters: Array,
-    order: Array,
-    starts: Array,
-    rows: Rows,
-    sparse: Csr,
+    members: _Members,
     grid: Grid,
-    scratch: Array,
-    buffers: Array,
+    scratch: _Scratch,
     taken: Taken,
 ) -> None:
-    limbs, x = at(scratch[worker], 0), at(buffers[worker], 0)
+    rows, sparse_rows = members.rows, len(members.sparse.squares)
+    _expect_taken(taken, grid, scratch.buffers, worker)
+    expect_rows(rows)
+    expect((len(members.order) <= rows.n) & (len(members.starts) > len(taken.means)))
+    expect(sparse_rows == rows.n if sparse_rows else rows.d == taken.d)
+    expect((worker < len(scratch.limbs)) & (scratch.limbs.shape[1:] == grid.cutters.shape))
+    limbs, x = at(scratch.limbs[worker], 0), at(scratch.buffers[worker], 0)
     for c in clusters[task * size : task * size + size]:
+        expect(0 <= c < len(taken.means))
         for place in range(0, grid.cutters.size, 8):
             store(limbs, place, splat(0.0, 8))
-        for place in range(starts[c], starts[c + 1]):
-            i = order[place]
-            weight = weight_of(rows, i)
-            if len(sparse.squares):
-                for entry in range(sparse.starts[i], sparse.starts[i + 1]):
-                    add_value(
-                        limbs, grid.cutters, sparse.columns[entry], sparse.values[entry], weight
-                    )
-                add_value(limbs, grid.cutters, taken.d, 1.0, weight)
-            else:
-                prefetch_row(rows, order[min(place + 2, len(order) - 1)])
-                read_row(rows, i, x)
-                add_row(limbs, grid.cutters, x, rows.d, weight)
+        _add_members(limbs, grid.cutters, members, c, taken.d, x)
         _take(taken, c, limbs, grid, 1, 0, x)
 
 
@@ -111,6 +157,8 @@ def _place(
     shifts: Array,
 ) -> None:
     k, d = centers.shape
+    expect((k == len(taken.means)) & (d == taken.d) & (len(shifts) == k))
+    expect(absent_or_holds(counts, k) & absent_or_holds(zeros, d))
     for c in range(task * size, min(task * size + size, k)):
         if not taken.fresh[c]:
             continue
@@ -166,16 +214,16 @@ class Means:
 
     def take_afresh(self, clusters: Array, labels: Array, rows: Rows, sparse: Csr = NO_CSR) -> None:
         """Sum some clusters from nothing. With ``sparse``, ``rows`` only gives the weights."""
-        order, starts = group_by(self.team, labels, len(self.weights))
-        scratch = aligned((self.team.size, *self.grid.cutters.shape), np.float64)
-        args = order, starts, rows, sparse, self.grid, scratch, self._buffers, self._taken
+        members = _Members(*group_by(self.team, labels, len(self.weights)), rows, sparse)
+        limbs = aligned((self.team.size, *self.grid.cutters.shape), np.float64)
+        args = members, self.grid, _Scratch(limbs, self._buffers), self._taken
         cycles = len(clusters) * (4 * self._taken.d + 100) + len(labels) * (rows.d + 100)
         self.team.run(
             _take_groups, ceil_div(len(clusters), self._size), cycles, self._size, clusters, *args
         )
         for c in self._taken.unsure.nonzero()[0].tolist():
             self.team.run(_take_groups, 1, 0, 1, np.array([c]), *args)
-            self._settle(c, scratch[0])
+            self._settle(c, limbs[0])
 
     def place(self, centers: Array, counts: Array = ABSENT) -> Array:
         """Move the centres to the means just taken, and return their squared shifts.

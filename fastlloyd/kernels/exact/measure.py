@@ -6,12 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
-from ..runtime.compiler import parallel
+from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at, load, prefetch, store
 from ..simd.vector import absolute, maximum, minimum, reinterpret, where
 from .accumulator import DIGITS, accumulators, add_product, exact_total
-from .rows import ABSENT, WIDTH, Rows, distance, read_row, row_address, weight_of
+from .rows import (
+    ABSENT,
+    WIDTH,
+    Rows,
+    absent_or_holds,
+    distance,
+    expect_buffers,
+    expect_rows,
+    read_row,
+    row_address,
+    weight_of,
+)
 
 _MANTISSA = (1 << 52) - 1
 _AHEAD = 1024  # bytes: masked loads of short rows do not start the hardware's prefetcher
@@ -42,8 +53,10 @@ def _blocks(rows: Rows, cycles_per_row: int) -> tuple[int, int]:
 
 @parallel
 def _scan(task: int, worker: int, rows: Rows, size: int, state: Array) -> None:
+    expect_rows(rows)
+    expect_buffers(state, worker, 4, rows.d)
     width = state.shape[2]
-    x = at(state, worker * 4 * width)
+    x = at(state[worker], 0)
     low, high, grain = at(x, width), at(x, 2 * width), at(x, 3 * width)
     for i in range(task * size, min(task * size + size, rows.n)):
         prefetch(row_address(rows, i) + _AHEAD)
@@ -82,7 +95,12 @@ def _to_own_center(
     digits: Array,
     out: Array,
 ) -> None:
-    x = at(buffers, worker * buffers.shape[2])
+    expect_rows(rows)
+    expect_buffers(buffers, worker, 1, rows.d)
+    expect((len(centers) > 0) & (centers.shape[1] == rows.d))
+    expect(absent_or_holds(labels, rows.n) & absent_or_holds(out, rows.n))
+    expect((worker < len(digits)) & (digits.shape[1] == DIGITS))
+    x = at(buffers[worker], 0)
     for i in range(task * size, min(task * size + size, rows.n)):
         prefetch(row_address(rows, i) + _AHEAD)
         read_row(rows, i, x)
@@ -118,6 +136,9 @@ def exact_inertia(team: Team, rows: Rows, centers: Array, labels: Array | None) 
 def _to_every_center(
     task: int, worker: int, rows: Rows, centers: Array, buffers: Array, out: Array
 ) -> None:
+    expect_rows(rows)
+    expect_buffers(buffers, worker, 1, rows.d)
+    expect((centers.shape[1] == rows.d) & (out.shape == (rows.n, len(centers))))
     first, width = task * buffers.shape[1], buffers.shape[2]
     count, block = min(buffers.shape[1], rows.n - first), at(buffers[worker], 0)
     for i in range(count):

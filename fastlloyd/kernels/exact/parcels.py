@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ..runtime.compiler import serial
+from ..runtime.compiler import expect, serial
 from ..simd.memory import at, load, store
 from ..simd.vector import bits, splat
 from .sums import Sums
@@ -25,6 +25,7 @@ class Parcel(NamedTuple):
 @serial
 def _pack(limbs: Array, touched: Array, clusters: Array, terms: Array) -> int:
     copies, _, count, width = limbs.shape
+    expect((len(clusters) >= len(touched) * count) & (terms.shape == (len(clusters), width)))
     last = -1
     for c in touched:
         for limb in range(count):
@@ -58,7 +59,9 @@ def _unpack(limbs: Array, cutters: Array, clusters: Array, terms: Array) -> None
     which keeps it within that one's quantum however many terms arrive.
     """
     count, width = cutters.shape
+    expect((limbs.shape[1:] == cutters.shape) & (terms.shape == (len(clusters), width)))
     for i in range(len(clusters)):
+        expect(0 <= clusters[i] < len(limbs))
         own = at(limbs[clusters[i]], 0)
         for j in range(0, width, 8):
             rest = load(terms[i], j, 8)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import CACHE_LINE, Array
-from ..runtime.compiler import helper, inlined
+from ...arrays import CACHE_LINE, Array, round_up
+from ..runtime.compiler import expect, helper, inlined
 from ..simd.memory import Pointer, at, load, load_first, pointer, prefetch, store
 from ..simd.vector import convert, reinterpret, splat, total, where
 from .stacked import Stacked, translate
@@ -51,11 +51,30 @@ def view_rows(X: Array | Stacked, scales: Array = ABSENT, weights: Array = ABSEN
     (n, d), kind = X.shape, DTYPES.index(X.dtype)
     if isinstance(X, Stacked):
         address, stride, table = 0, X.row_bytes, X.table
+    elif d > 1 and n and X.strides[1] != X.itemsize:
+        raise ValueError("a kernel was given a matrix whose rows are not contiguous")
     else:
         address, stride, table = X.__array_interface__["data"][0], X.strides[0], _NO_TABLE
     # X itself would give the kernels a type for each of its own, so the table's base holds it.
     table = np.asarray(SimpleNamespace(__array_interface__=table.__array_interface__, owner=X))
     return Rows(address, stride, d * X.dtype.itemsize, kind, n, d, scales, weights, table)
+
+
+@inlined
+def absent_or_holds(values: Array, count: int) -> bool:
+    return (len(values) == 0) | (len(values) >= count)
+
+
+@inlined
+def expect_rows(rows: Rows) -> None:
+    expect(absent_or_holds(rows.scales, rows.n) & absent_or_holds(rows.weights, rows.n))
+
+
+@inlined
+def expect_buffers(buffers: Array, worker: int, each: int, d: int) -> None:
+    """The worker has room to read ``each`` rows, as :func:`row_buffers` leaves it."""
+    workers, count, width = buffers.shape
+    expect((worker < workers) & (count >= each) & (width >= round_up(d, WIDTH)))
 
 
 @inlined

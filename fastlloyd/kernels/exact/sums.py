@@ -11,12 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
-from ..runtime.compiler import helper, inlined, parallel, serial
+from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, append_chosen, at, load, prefetch, stack, store
 from ..simd.vector import bits, convert, fma, lane_numbers, splat, where
 from .measure import Ranges, row_buffers
-from .rows import NATURAL, Rows, prefetch_row, read_row, weight_of
+from .rows import (
+    NATURAL,
+    Rows,
+    absent_or_holds,
+    expect_buffers,
+    expect_rows,
+    prefetch_row,
+    read_row,
+    weight_of,
+)
 
 #: Sums up to this size are copied for each worker; larger ones are shared out by cluster.
 PRIVATE_BYTES = 1 << 20
@@ -101,78 +110,131 @@ def add_value(limbs: Pointer, cutters: Array, column: int, value: float, weight:
         lost -= lost_piece
 
 
+class _Ledger(NamedTuple):
+    """The arrays of :class:`Sums`."""
+
+    limbs: Array  # (copies, k, limbs, width)
+    touched: Array
+    cutters: Array
+
+
+class _Labels(NamedTuple):
+    """For each place in ``order``."""
+
+    order: Array  # the row, or empty for the natural order
+    new: Array
+    counted: Array  # the cluster whose sum holds the row, or -1
+    next_counted: Array  # the same array, unless the tasks share one copy of the sums
+
+
+class _Share(NamedTuple):
+    """A task looks at the places ``start:stop``, for the clusters ``lowest:highest`` of a copy."""
+
+    start: int
+    stop: int
+    copy: int
+    lowest: int
+    highest: int
+
+
+@inlined
+def _row_at(order: Array, place: int) -> int:
+    return at(order, place)[0] if len(order) else place
+
+
+@inlined
+def _list_movers(labels: _Labels, share: _Share, start: int, listed: Pointer) -> tuple[int, int]:
+    """List a chunk of places whose row joins or leaves. Return how many, and where to go on."""
+    count, lowest, highest = 0, share.lowest, share.highest
+    while count < _CHUNK and start < share.stop:
+        # Both arrays have a spare line after their end.
+        new, old = load(labels.new, start, 16), load(labels.counted, start, 16)
+        if len(labels.order):
+            prefetch(at(labels.order, start))
+        ours = (new >= lowest) & (new < highest) | (old >= lowest) & (old < highest)
+        inside = lane_numbers(16) < share.stop - start
+        count = append_chosen(listed, count, start, (new != old) & ours & inside)
+        start += 16
+    return count, start
+
+
+@inlined
+def _book(ledger: _Ledger, share: _Share, c: int, x: Pointer, d: int, weight: float) -> bool:
+    """Add a row to cluster ``c`` if that is in the share, and say whether it is."""
+    if not share.lowest <= c < share.highest:
+        return False
+    start = (share.copy * ledger.limbs.shape[1] + c) * ledger.cutters.size
+    add_row(at(ledger.limbs, start), ledger.cutters, x, d, weight)
+    ledger.touched[share.copy, c] = True
+    return True
+
+
+@inlined
+def _expect_fitting(rows: Rows, labels: _Labels, ledger: _Ledger, tasks: int) -> None:
+    (copies, k), n = ledger.limbs.shape[:2], rows.n
+    expect_rows(rows)
+    expect((len(labels.new) >= n) & absent_or_holds(labels.order, n))
+    expect((len(labels.counted) == n) & (len(labels.next_counted) == n))
+    expect((ledger.limbs.shape[2:] == ledger.cutters.shape) & (copies <= tasks))
+    expect(ledger.cutters.shape[1] == round_up(rows.d + 1, 8))
+    expect((len(ledger.touched) == copies) & (ledger.touched.shape[1] >= k))
+
+
 @parallel
 def _follow(
     task: int,
     worker: int,
+    window: tuple[int, int, int],
     rows: Rows,
-    order: Array,
-    first: int,
-    stop: int,
-    tasks: int,
-    labels: Array,
-    before: Array,
-    after: Array,
-    cutters: Array,
-    limbs: Array,
-    touched: Array,
+    labels: _Labels,
+    ledger: _Ledger,
     buffers: Array,
     counts_rows: bool,
     moved: Array,
 ) -> None:
     """A task takes a share of the rows for its own copy, or of the clusters in the only copy."""
-    share = -((first - stop) // tasks)
-    start, end = first + task * share, min(first + task * share + share, stop)
-    copy, lowest, highest, k = task, 0, limbs.shape[1], limbs.shape[1]
-    shared = len(limbs) < tasks
-    if shared:
-        for place in range(start, end):
-            at(after, place)[0] = at(labels, place)[0]
-        copy = 0
-        lowest = k * task // tasks
-        highest = k * (task + 1) // tasks
-        start = first
-        end = stop
-    x, listed, arrivals = at(buffers[worker], 0), stack(_CHUNK_ROOM, np.int32), 0
-    lead = 2 + 16 * CACHE_LINE // (rows.row_bytes + CACHE_LINE)
-    while start < end:
-        count = 0
-        while count < _CHUNK and start < end:
-            new, old = load(labels, start, 16), load(before, start, 16)  # both have a spare line
-            if len(order):
-                prefetch(at(order, start))
-            ours = (new >= lowest) & (new < highest) | (old >= lowest) & (old < highest)
-            count = append_chosen(
-                listed, count, start, (new != old) & ours & (lane_numbers(16) < end - start)
-            )
-            start += 16
+    (first, stop, tasks), k = window, ledger.limbs.shape[1]
+    _expect_fitting(rows, labels, ledger, tasks)
+    expect_buffers(buffers, worker, 1, rows.d + 1)
+    expect((stop <= rows.n) & (worker < len(moved)))
+    size = ceil_div(stop - first, tasks)
+    share = _Share(first + task * size, min(first + task * size + size, stop), task, 0, k)
+    one_copy = len(ledger.limbs) < tasks
+    if one_copy:
+        for place in range(share.start, share.stop):
+            at(labels.next_counted, place)[0] = at(labels.new, place)[0]
+        share = _Share(first, stop, 0, k * task // tasks, k * (task + 1) // tasks)
+    x, listed = at(buffers[worker], 0), stack(_CHUNK_ROOM, np.int32)
+    lead = 2 + 16 * CACHE_LINE // (rows.row_bytes + CACHE_LINE)  # rows to prefetch ahead
+    start, arrivals = share.start, 0
+    while start < share.stop:
+        count, start = _list_movers(labels, share, start, listed)
         for slot in range(-lead, count):
             if slot + lead < count:
-                place = listed[slot + lead]
-                prefetch_row(rows, at(order, place)[0] if len(order) else place)
+                prefetch_row(rows, _row_at(labels.order, listed[slot + lead]))
             if slot < 0:
                 continue
             place = listed[slot]
-            i = at(order, place)[0] if len(order) else place
+            i = _row_at(labels.order, place)
             read_row(rows, i, x)
-            weight, joined, left = weight_of(rows, i), at(labels, place)[0], at(before, place)[0]
-            if lowest <= joined < highest:
-                add_row(at(limbs, (copy * k + joined) * cutters.size), cutters, x, rows.d, weight)
-                touched[copy, joined] = True
+            weight = weight_of(rows, i)
+            joined, left = at(labels.new, place)[0], at(labels.counted, place)[0]
+            if _book(ledger, share, joined, x, rows.d, weight):
                 arrivals += int(weight) if counts_rows else 1
-            if lowest <= left < highest:
-                add_row(at(limbs, (copy * k + left) * cutters.size), cutters, x, rows.d, -weight)
-                touched[copy, left] = True
-            if not shared:
-                at(before, place)[0] = joined
+            _book(ledger, share, left, x, rows.d, -weight)
+            if not one_copy:
+                at(labels.counted, place)[0] = joined
     moved[worker, 0] += arrivals
 
 
 @serial
 def add_listed(limbs: Array, cutters: Array, clusters: Array, X: Array, weights: Array) -> None:
     """Add float64 rows, each followed by 8 spare columns, to the given clusters."""
+    d = X.shape[1] - 8
+    expect((len(X) == len(clusters)) & (len(weights) == len(clusters)))
+    expect((limbs.shape[1:] == cutters.shape) & (cutters.shape[1] == round_up(d + 1, 8)))
     for i in range(len(clusters)):
-        d = X.shape[1] - 8
+        expect(0 <= clusters[i] < len(limbs))
         add_row(at(limbs[clusters[i]], 0), cutters, at(X[i], 0), d, weights[i])
 
 
@@ -202,29 +264,15 @@ class Sums:
             if len(self.limbs) < self.team.size:  # every task reads every old label
                 self._spare = aligned((rows.n,), np.int32)
         moved, tasks = np.zeros((self.team.size, 8), np.int64), self.team.size
+        ledger = _Ledger(self.limbs, self.touched, self.grid.cutters)
+        changes = _Labels(order, labels, self._counted, self._spare)
+        args = rows, changes, ledger, self._buffers, counts_rows, moved
         # A row always meets the same copy, so each copy is the sum of a set of rows.
         window = max(tasks * (1 << 26) // self.grid.cutters.size, 1)
         for first in range(0, rows.n, window):
             stop = min(first + window, rows.n)
-            self.team.run(
-                _follow,
-                tasks,
-                (stop - first) * (2 + rows.d / 8),
-                rows,
-                order,
-                first,
-                stop,
-                tasks,
-                labels,
-                self._counted,
-                self._spare,
-                self.grid.cutters,
-                self.limbs,
-                self.touched,
-                self._buffers,
-                counts_rows,
-                moved,
-            )
+            cycles = (stop - first) * (2 + rows.d / 8)
+            self.team.run(_follow, tasks, cycles, (first, stop, tasks), *args)
         self._counted, self._spare = self._spare, self._counted
         return int(moved.sum())
 

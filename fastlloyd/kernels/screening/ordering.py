@@ -5,8 +5,17 @@ import numpy as np
 from ...arrays import Array
 from ..exact.grouping import group_by
 from ..exact.measure import row_buffers
-from ..exact.rows import WIDTH, Rows, distance, prefetch_row, read_row, view_rows
-from ..runtime.compiler import helper, parallel
+from ..exact.rows import (
+    WIDTH,
+    Rows,
+    distance,
+    expect_buffers,
+    expect_rows,
+    prefetch_row,
+    read_row,
+    view_rows,
+)
+from ..runtime.compiler import expect, helper, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, at, load, stack, store
 from ..simd.target import LANES
@@ -19,9 +28,9 @@ _LARGEST_TASK = 1 << 16
 
 
 @helper
-def _select(keys: Pointer, order: Pointer, start: int, stop: int, cut: int) -> None:
+def _select(keys: Pointer, order: Pointer, stop: int, cut: int) -> None:
     """Reorder so that the keys before ``cut`` are the smaller ones, or nearly so."""
-    tolerance = (stop - start) // 64
+    start, tolerance = 0, stop // 64
     for _ in range(8):
         size = stop - start
         a, b, c = keys[start + size // 4], keys[start + size // 2], keys[stop - 1 - size // 4]
@@ -65,10 +74,14 @@ def _bisect(
     key_buffers: Array,
 ) -> None:
     """Halve one group again and again, cutting only at multiples of ``leaf``."""
+    expect_rows(rows)
+    expect_buffers(buffers, worker, 3, rows.d)
+    expect((task + 1 < len(starts)) & (worker < len(key_buffers)))
+    expect(starts[task + 1] <= min(len(order), starts[task] + key_buffers.shape[1]))
     x = at(buffers[worker], 0)
     direction = at(buffers[worker, 1], 0)
     spare = at(buffers[worker, 2], 0)
-    listed, keys = at(order, 0), at(key_buffers[worker], -starts[task])
+    listed, keys = at(order, 0), at(key_buffers[worker], 0)
     stops = stack(64, np.int64)
     start, stops[0], depth = starts[task], starts[task + 1], 0
     for i in range(start, min(stops[0], start + 8)):
@@ -91,13 +104,13 @@ def _bisect(
             if depth == 0:
                 prefetch_row(rows, listed[min(i + 8, stop - 1)])
             read_row(rows, listed[i], x)
-            keys[i] = x[axis]
+            keys[i - start] = x[axis]
             if rows.d > AXIS_COLUMNS:
                 product = splat(0.0, WIDTH)
                 for j in range(0, rows.d, WIDTH):
                     product += load(x, j, WIDTH) * load(direction, j, WIDTH)
-                keys[i] = total(product)
-        _select(keys, listed, start, stop, cut)
+                keys[i - start] = total(product)
+        _select(keys, at(listed, start), stop - start, cut - start)
         depth += 1
         stops[depth] = cut
 

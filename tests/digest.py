@@ -1,0 +1,63 @@
+"""The one answer, as a hash that no machine, thread count or version of Numba may change.
+
+    python tests/digest.py [--threads N] [--backwards]
+
+prints the digest and the byte screen's instruction, and fails if the digest is another.
+"""
+
+import argparse
+import hashlib
+import sys
+import warnings
+
+import numpy as np
+from numba import njit
+
+import fastlloyd
+from fastlloyd.algorithms import ALGORITHMS
+from fastlloyd.kernels.exact import rows
+from fastlloyd.kernels.simd import memory, target
+
+#: It changes only if the contract's arithmetic does.
+EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
+
+
+@njit(fastmath=True)
+def careless(x):
+    """A caller's fast-math flags must not reach the distance."""
+    return rows.distance(memory.at(x[0], 0), memory.at(x[1], 0), x.shape[1])
+
+
+def digest(threads, backwards):
+    """Going backwards compiles the kernels in another order."""
+    order, found = -1 if backwards else 1, {}
+    if backwards:
+        careless(np.ones((2, 40)))
+    for d, dtype in [(3, "f8"), (45, "f4"), (64, "u1"), (20, "f2")][::order]:
+        random = np.random.RandomState(0)
+        X = random.random_sample((20, d))[random.randint(20, size=3000)] * 200
+        X = (X + random.random_sample((3000, d)) * 55).astype(dtype)
+        options = {"random_state": 0, "n_threads": threads}
+        if d == 45:
+            options |= {"metric": "cosine", "sample_weight": random.random_sample(3000)}
+        for algorithm in list(ALGORITHMS)[::order]:
+            fit = fastlloyd.kmeans(X, 40, algorithm=algorithm, **options)
+            answer = fit.centers.tobytes(), fit.labels.tobytes(), fit.inertia, fit.n_iter
+            found.setdefault(d, set()).add(answer)
+    assert all(len(answers) == 1 for answers in found.values()), "the algorithms disagree"
+    return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--backwards", action="store_true")
+    warnings.simplefilter("ignore")
+    found = digest(**vars(parser.parse_args()))
+    print(found, target.BYTE_DOT or "none")
+    if found != EXPECTED:
+        sys.exit(f"expected {EXPECTED}")
+
+
+if __name__ == "__main__":
+    main()
