@@ -1,5 +1,6 @@
 """The compile cache, and what importing brings with it."""
 
+import ast
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from support import finish, run_python, start_python
 
 import fastlloyd
+from fastlloyd.kernels.runtime import cache
 
 COUNT_COMPILES = """
 from numba.core import event
@@ -43,6 +45,87 @@ def test_processes_share_an_empty_cache_and_an_upgrade_is_never_stale(site):
     rows = site / "fastlloyd/kernels/exact/rows.py"  # not the file that defines the kernel
     rows.write_text(rows.read_text().replace("return total(sums)", "return total(sums) + 1"))
     assert run_python(NEAREST, site, NUMBA_CACHE_DIR=None) == "True 5.0"
+
+
+def test_source_that_changes_after_the_import_is_not_cached(site):
+    kernel = site / "fastlloyd/kernels/late.py"
+    source = "from .runtime.compiler import serial\n@serial\ndef answer(): return {}"
+    code = (
+        COUNT_COMPILES
+        + """
+import pathlib, sys
+sys.path.insert(0, sys.argv[1])
+import fastlloyd
+edit = lambda: pathlib.Path(sys.argv[2]).write_text(sys.argv[3])
+if sys.argv[4] == "early":
+    edit()
+from fastlloyd.kernels.late import answer
+if sys.argv[4] == "late":
+    edit()
+print(*compiles(answer))
+"""
+    )
+
+    def run(new_value=None, when="never"):
+        return run_python(code, site, kernel, source.format(new_value), when, NUMBA_CACHE_DIR=None)
+
+    kernel.write_text(source.format(1))
+    assert run(22, "late") == "True 1"
+    assert run() == "True 22"  # the old code was not kept under the new hash
+    assert run(333, "early") == "True 333"  # nor is it loaded for the new source
+    kernel.write_text(source.format(22))
+    assert run() == "False 22"  # nor was the new code kept under the old hash
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda entry: b"",
+        lambda entry: entry[:-1],
+        lambda entry: entry[:5000] + bytes(4096) + entry[9096:],
+        lambda entry: entry[:-1] + bytes([entry[-1] ^ 1]),
+    ],
+)
+def test_a_damaged_entry_is_missing_until_written_again(damage, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache.config, "CACHE_DIR", str(tmp_path))
+    kernels, code = cache.KernelCache(), b"machine code" * 1000
+    kernels.write("kernel", "signature", code)
+    (path,) = tmp_path.glob("*/*")
+    path.write_bytes(damage(path.read_bytes()))
+    assert kernels.read("kernel", "signature") is None
+    kernels.write("kernel", "signature", code)
+    assert kernels.read("kernel", "signature") == code
+
+
+def test_kernels_read_no_constant_from_outside_the_hash():
+    """Numba freezes the globals that it reads, so the cache would miss a change to them."""
+    decorators, outside = {"helper", "inlined", "serial", "parallel"}, []
+    for path in filter(cache.shapes_compiled_code, cache.PACKAGE.rglob("*.py")):
+        tree, used = ast.parse(path.read_bytes()), set()
+        for node in tree.body:
+            if decorators & set(map(ast.unparse, getattr(node, "decorator_list", ()))):
+                parts = (part for statement in node.body for part in ast.walk(statement))
+                used |= {part.id for part in parts if isinstance(part, ast.Name)}
+        for node in tree.body:
+            if isinstance(node, ast.ImportFrom) and node.level:
+                names = used & {alias.asname or alias.name for alias in node.names}
+                source = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+                source = source / "__init__.py" if source.is_dir() else source.with_suffix(".py")
+                if names and not cache.shapes_compiled_code(source):
+                    outside.append((path.name, names))
+    assert outside == []
+
+
+def test_with_the_jit_disabled_it_imports_and_a_fit_says_why_not():
+    code = """
+import fastlloyd, fastlloyd.faiss, fastlloyd.interfaces.cli, support
+for n in (10, 100_000):
+    try:
+        fastlloyd.KMeans(2).fit(support.blobs(n, 2))
+    except RuntimeError as error:
+        print(error)
+"""
+    assert run_python(code, NUMBA_DISABLE_JIT=1).count("NUMBA_DISABLE_JIT is set") == 2
 
 
 def test_nowhere_to_write(site):

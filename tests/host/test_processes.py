@@ -1,5 +1,6 @@
 """Living in someone else's process: forks, threads, pools and Ctrl-C."""
 
+import itertools
 import os
 import sys
 
@@ -109,10 +110,62 @@ def test_n_threads_leaves_no_trace():
     assert run_python(FIT + code, NUMBA_NUM_THREADS=6, NUMBA_THREADING_LAYER=None) == "6 default"
 
 
+LIMITED = """
+import numba, threadpoolctl
+from fastlloyd.kernels.runtime import threads
+threads.container_quota = lambda: 4
+threads.os.sched_getaffinity = lambda pid: range(4)
+def used():
+    import fastlloyd
+    return fastlloyd.kmeans(X, 20, max_iter=2).stats.n_threads
+"""
+FOUR_THREADS = {"NUMBA_NUM_THREADS": 4, "OMP_NUM_THREADS": None}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_hosts_limits_hold_while_they_are_set(layer):
+    code = """
+for limit, api in ((1, None), (2, "openmp"), (1, "blas")):
+    with threadpoolctl.threadpool_limits(limit, api):
+        print(used())
+print(used())
+numba.set_num_threads(1)
+print(used(), fit() > 0, numba.get_num_threads())
+"""
+    out = run_python(FIT + LIMITED + code, NUMBA_THREADING_LAYER=layer, **FOUR_THREADS)
+    assert out.split() == ["1", "2", "4", "4", "1", "True", "1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Numba's OpenMP layer")
+def test_an_openmp_limit_from_before_the_import():
+    code = """
+import numba, threadpoolctl
+numba.get_num_threads()  # loads OpenMP
+with threadpoolctl.threadpool_limits(1):
+    from fastlloyd.kernels.runtime.limits import host_limit
+    print(host_limit())
+print(host_limit())
+"""
+    assert run_python(code, NUMBA_THREADING_LAYER="omp", **FOUR_THREADS).split() == ["1", "4"]
+
+
+def test_a_million_threads_are_capped():
+    fit = fastlloyd.kmeans(blobs(2000, 4), 20, max_iter=2, n_threads=10**6)
+    assert fit.stats.n_threads == threads.MOST_THREADS
+
+
+def test_side_by_side_takes_jobs_as_it_needs_them():
+    jobs = itertools.count()
+    results = threads.side_by_side(threads.Team(2), lambda job: -job, itertools.islice(jobs, 10**4))
+    assert list(itertools.islice(results, 50)) == list(range(0, -50, -1))
+    assert next(jobs) <= 60
+
+
 def test_default_threads(monkeypatch):
     monkeypatch.setattr(threads.config, "NUMBA_NUM_THREADS", 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(12), raising=False)
     monkeypatch.setattr(threads, "container_quota", lambda: 100)
+    monkeypatch.setattr(threads, "host_limit", lambda: 64)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert threads.default_threads() == 12
     monkeypatch.setattr(threads, "container_quota", lambda: 4.5)

@@ -8,21 +8,28 @@ import functools
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import config
+from numba import config
 
 from .compiler import fan_out_address
+from .limits import host_limit
 
 #: Below this many cycles, waking other threads costs more than they save.
 WORTH_SHARING = 60_000
 #: A worker returns to Python, where Ctrl-C can land, after about this many cycles.
 SLICE = 60_000_000
+#: Each thread has its own scratch memory, so no team is larger than this.
+MOST_THREADS = max(os.cpu_count() or 1, 32)
+
+#: For each thread: enough that one slow job leaves none of the others idle.
+_JOBS_AHEAD = 4
 
 T = TypeVar("T")
 _IMPORTED_BY = os.getpid()
@@ -65,8 +72,8 @@ def container_quota(root: Path = Path("/")) -> float:
 
 
 def default_threads() -> int:
-    """The least of the CPU affinity, the container's quota, OMP_NUM_THREADS and Numba's limit."""
-    limits = [config.NUMBA_NUM_THREADS, container_quota()]
+    """The least that the CPU affinity, the container, the environment and the host allow."""
+    limits = [config.NUMBA_NUM_THREADS, container_quota(), host_limit()]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -96,7 +103,7 @@ class Team:
 
     def __init__(self, size: int | None = None) -> None:
         self.asked = size
-        self.size = default_threads() if size is None else size
+        self.size = default_threads() if size is None else min(size, MOST_THREADS)
         self._pool: tuple[int, ThreadPoolExecutor] | None = None
 
     def run(self, kernel: Any, tasks: int, cycles: float, *args: Any) -> None:
@@ -115,14 +122,19 @@ class Team:
             else:
                 self._on_python_threads(kernel, workers, job)
 
+    @functools.cached_property
+    def _numba_threads_to_set(self) -> int | None:
+        """OpenMP ends and starts threads when their number changes, so it is always the team's."""
+        wanted = min(self.size, config.NUMBA_NUM_THREADS)
+        return None if wanted == numba.get_num_threads() else wanted
+
     def _on_numba_threads(self, kernel: Any, workers: int, job: tuple[Any, ...]) -> None:
-        # OpenMP ends and starts threads when their number changes, so that is always the team's.
-        if self.size >= config.NUMBA_NUM_THREADS:
+        if self._numba_threads_to_set is None:
             kernel(fan_out_address(), workers, *job)
             return
         before = numba.get_num_threads()  # local to the calling thread
         try:
-            numba.set_num_threads(self.size)
+            numba.set_num_threads(self._numba_threads_to_set)
             kernel(fan_out_address(), workers, *job)
         finally:
             numba.set_num_threads(before)
@@ -141,9 +153,18 @@ class Team:
 
 
 def side_by_side(team: Team, function: Callable[[Any], T], jobs: Iterable[Any]) -> Iterator[T]:
-    """Map over short jobs in order, one on each of the team's threads."""
+    """Map over short jobs in order, one on each of the team's threads.
+
+    Only a few jobs are taken ahead of the results, so there may be any number of them.
+    """
+    started: deque[Future[T]] = deque()
     with ThreadPoolExecutor(team.size, "fastlloyd") as pool:
         try:
-            yield from pool.map(function, jobs)
+            for job in jobs:
+                started.append(pool.submit(function, job))
+                if len(started) >= _JOBS_AHEAD * team.size:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)

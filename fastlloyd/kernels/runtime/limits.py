@@ -1,0 +1,46 @@
+"""The limits on threads that a host program sets while it runs: Numba's and threadpoolctl's."""
+
+import contextlib
+import warnings
+
+import numba
+import threadpoolctl
+
+from ...version import __version__
+
+# A limit that was set before this import reached only the OpenMP libraries loaded by then.
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # about clashes between the host's libraries
+    _EARLIER_OPENMP = threadpoolctl.ThreadpoolController().select(user_api="openmp")
+
+
+class _Controller(threadpoolctl.LibController):
+    """Lets threadpoolctl limit fastlloyd whichever threading layer Numba uses, or will load.
+
+    threadpoolctl finds a pool by a shared library, and LLVM is the one that is always loaded.
+    """
+
+    user_api, internal_api = "openmp", "fastlloyd"
+    filename_prefixes = ("libllvmlite", "llvmlite")
+    limit: int = numba.config.NUMBA_NUM_THREADS
+
+    def get_num_threads(self) -> int:
+        return _Controller.limit
+
+    def set_num_threads(self, num_threads: int) -> None:
+        _Controller.limit = num_threads
+
+    def get_version(self) -> str:
+        return __version__
+
+
+threadpoolctl.register(_Controller)
+
+
+def host_limit() -> int:
+    """The most threads that the host allows just now."""
+    limits = [_Controller.limit, *(pool.num_threads for pool in _EARLIER_OPENMP.lib_controllers)]
+    with contextlib.suppress(ValueError):
+        numba.threading_layer()  # raises if there is none yet; get_num_threads would start one
+        limits.append(numba.get_num_threads())
+    return min(limits)
