@@ -1,5 +1,6 @@
 """Kernels refuse arrays that they would misread, report what goes wrong, and stay in bounds."""
 
+import re
 import signal
 import sys
 
@@ -116,6 +117,26 @@ def test_exceptions_reach_the_caller_from_every_thread(tmp_path):
     env = {"NUMBA_BOUNDSCHECK": 1, "NUMBA_NUM_THREADS": 2, "NUMBA_CACHE_DIR": tmp_path}
     for _ in ("compiled", "from the cache"):
         assert run_python(RAISING, **env).split() == ["ValueError", "IndexError", "None"]
+
+
+def test_a_routine_that_cannot_raise_costs_no_test(tmp_path):
+    code = """
+    import numpy as np
+    from fastlloyd.kernels.exact.rows import distance
+    from fastlloyd.kernels.runtime.compiler import parallel
+    from fastlloyd.kernels.runtime.threads import Team
+    from fastlloyd.kernels.simd.memory import at
+
+    @parallel
+    def kernel(task, worker, x):
+        x[0] = distance(at(x, 0), at(x, 1), len(x) - 1)
+
+    Team(1).run(kernel, 1, 0, np.arange(9.0))
+    print(*kernel.inspect_llvm().values())
+    """
+    out = run_python(code, NUMBA_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=None)
+    assert "fmul" in out and "store atomic" not in out  # which would hand an exception over
+    assert not re.search(r"define linkonce_odr .*distance", out)
 
 
 @needs_mmap

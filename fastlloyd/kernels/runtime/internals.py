@@ -25,12 +25,15 @@ from numba.misc.appdirs import user_cache_dir
 
 
 class _Unoptimized(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+    def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             if not function.is_declaration:
                 # The loops are vectors already, and often run once: unrolling only slows them.
-                function.add_function_attribute("optsize")
+                function.attributes.add("optsize")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -63,6 +66,7 @@ class Routine:
         LLVM may then drop their unused arguments, and the test for an exception after each call
         of one that cannot raise.
         """
+        self._library._ensure_finalized()
         for function in self._library._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 # Not merely internal: the loader would bind another kernel's routine of the same
