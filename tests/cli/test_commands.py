@@ -1,4 +1,5 @@
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -144,3 +145,68 @@ def test_compiling_is_announced_once(tmp_path):
             NUMBA_CACHE_DIR=tmp_path / "cache",
         )
         assert out.count("Compiling kernels") == notices and "2 rows labelled" in out
+
+
+PAUSED = """
+import sys
+from fastlloyd.interfaces.cli import main
+from fastlloyd.workflows.checkpoint import Checkpoint
+write = Checkpoint.write
+def write_and_wait(self):
+    write(self)
+    print("waiting", flush=True)
+    import time; time.sleep(600)
+Checkpoint.write = write_and_wait
+main(sys.argv[1:] + ["--checkpoint-every", "0"])
+"""
+
+
+def test_a_folder_in_use_is_refused_and_a_killed_runs_drafts_are_cleared(cli):
+    np.savetxt("x.csv", X, delimiter=",", header="a,b,c,d", comments="")
+    command = "fit x.csv -k 20 --out o"
+    process = start_python(PAUSED, *command.split())
+    try:
+        assert process.stdout.readline() == "waiting\n"
+        work = set(Path("o").rglob("*"))
+        for second in (f"{command} --force", f"{command} --resume"):
+            assert "another run is writing to o" in cli(second, expect=3).errors
+        assert set(Path("o").rglob("*")) == work and len(work) > 2
+    finally:
+        process.kill()
+        process.communicate()
+    Path("o/.checkpoint.npz.0123abcd").write_bytes(b"half")
+    assert "Resuming" in cli(f"{command} --resume").errors
+    assert not list(Path("o").glob(".*"))
+
+
+LIMITED = """
+import resource, sys
+from fastlloyd.interfaces.cli import main
+assert main([*sys.argv[1:], "--out", "unlimited"]) == 0
+for size in (100, 3000, 20_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    print("exit", main([*sys.argv[1:], "--out", "o"]))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="resource limits")
+@pytest.mark.parametrize("name", ["wide.npy", "wide.csv"])
+def test_a_limit_on_file_size_is_an_output_error(name):
+    wide = blobs(400, 30)
+    np.save("wide.npy", wide)
+    np.savetxt("wide.csv", wide, delimiter=",")
+    out, errors = start_python(LIMITED, "fit", name, "-k", "99", "--no-report").communicate()
+    assert out.count("exit 3") == errors.count("cannot write to o: File too large") == 3
+    assert "Traceback" not in errors and not Path("o").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device")
+@pytest.mark.parametrize("words", ["fit x.npy -k 2 --out o --no-report --json", "--help"])
+def test_a_full_standard_output(words):
+    fastlloyd.kmeans(X, 2)  # so that the command has nothing to compile and announce
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "fastlloyd", *words.split()]
+        ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert ran.returncode == 3
+    assert ran.stderr.startswith("fastlloyd: error: cannot write to standard output")
+    assert ran.stderr.count("\n") == 1

@@ -129,7 +129,11 @@ def changed(column, value, row=4):
         (TABLE.assign(fee="1,23,450").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
         (TABLE.assign(fee="R$ 12").to_csv(index=False), "'fee' has numbers in", "--exclude fee"),
         (TABLE.assign(fee=["-"] * 38 + [1, 2]).to_csv(index=False), "such as '-'", "--exclude fee"),
-        ("a;b;c\n1,5;2,5;0.98\n3,5;1,25;3.9\n2,5;4,5;1.5\n", "such as '0.98'", "--exclude c"),
+        (
+            "a;b;c\n1,5;2,5;0.98\n3,5;1,25;3.9\n2,5;4,5;1.5\n",
+            "both decimal marks",
+            "--decimal , --exclude c",
+        ),
         ("a\tb\n528\t120\n1.872\t1.761\n485\t1.155\n", "'1.872' in column 'a'", "--decimal ,"),
         (
             "land,2015,2020\n" + "".join(f"x,{i * 400}.5,{i % 3 * 2000}\n" for i in range(9)),

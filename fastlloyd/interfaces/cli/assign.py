@@ -27,7 +27,7 @@ def run(args: Namespace) -> Answer:
         staged(args.out, LABELS, [path, *args.files], args.force) as stage,
         open_dataset(args, stage) as data,
     ):
-        if data.X.shape[1] != model.centers.shape[1]:
+        if data.X.shape[0] and data.X.shape[1] != model.centers.shape[1]:
             raise ValueError(
                 f"the data has {data.X.shape[1]} columns, but the model has "
                 f"{model.centers.shape[1]}"

@@ -11,49 +11,47 @@ from ...extras import require
 
 pa, pc = require("pyarrow", "cli"), require("pyarrow.compute", "cli")
 
-_BLANKS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " \xa0\u202f'’"
-_DIGITS = r"\d[\d.,\s\xa0]*"
-#: An amount of money, a percentage, a measure or the like.
-WITH_UNIT = (
-    rf"[-+(]?\s*(([A-Z]{{0,2}}\p{{Sc}}\s*-?|[A-Z]{{3}}\s-?[\d.,]+[.,]){_DIGITS}\)?"
-    rf"|{_DIGITS}([-%)]|\p{{Sc}}|°?\pL{{1,3}})"
-    r"|\d\d?(,\d\d)+,\d{3}(\.\d+)?)"  # lakhs and crores
-)
-#: How accounts write zero.
-DASH = "[-–—]"
+_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_VECTOR = rf"[\[({{]\s*{_PLAIN}((\s*,\s*|\s+){_PLAIN})+\s*[\])}}]"
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 def number_pattern(decimal: str) -> str:
     """A number with this decimal mark, and perhaps the other mark or spaces between thousands."""
-    mark, other = re.escape(decimal), "," if decimal == "." else r"\."
+    mark, other = re.escape(decimal), re.escape(OTHER_MARK[decimal])
     whole = rf"(\d+|[1-9]\d{{0,2}}({other}\d{{3}})+|[1-9]\d{{0,2}}([{_GROUPING}]\d{{3}})+)"
     return rf"[-+−]?({whole}({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
 
 
 def is_number(text: str) -> bool:
-    return any(re.fullmatch(number_pattern(mark), text) for mark in ".,")
+    return any(re.fullmatch(form, text) for form in (*map(number_pattern, ".,"), _VECTOR))
 
 
 def is_text(kind: Any) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+    return kind in (pa.string(), pa.large_string())
 
 
 def is_numeric(kind: Any) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
-
-
-def is_vector(kind: Any) -> bool:
-    listed = (
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    )
-    return bool(listed and is_numeric(kind.value_type))
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
 def mask(flags: Any) -> Array:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matches(cells: Any, pattern: str) -> Array:
+    return mask(pc.match_substring_regex(cells, f"^({pattern})$"))
+
+
+def unwrap(cells: Any) -> Any:
+    """Categories, tensors and views as the plain text or lists that they hold."""
+    if isinstance(cells, pa.ExtensionArray) and not is_numeric(cells.type.storage_type):
+        cells = cells.storage
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    return cells.cast(pa.string()) if cells.type in (pa.string_view(), pa.bool_()) else cells
 
 
 def tidy(cells: Any) -> Any:
@@ -61,11 +59,20 @@ def tidy(cells: Any) -> Any:
     if not is_text(cells.type):
         return cells
     cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), _BLANKS), None, cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(BLANKS)), None, cells)
 
 
-def matches(cells: Any, pattern: str) -> Array:
-    return mask(pc.match_substring_regex(cells, f"^({pattern})$"))
+def are_flags(cells: Any) -> bool:
+    return is_text(cells.type) and bool(matches(tidy(cells).drop_null(), "(?i)true|false").all())
+
+
+def to_vectors(cells: Any) -> Any:
+    """Lists of numbers, from a list column or text such as "[1, 2]". None for other types."""
+    if is_text(cells.type):
+        cells = tidy(cells)
+        cells = pc.utf8_trim(pc.if_else(matches(cells, _VECTOR), cells, None), "[](){} \t\r\n")
+        return pc.split_pattern_regex(cells, r"[\s,]+")
+    return cells if isinstance(cells.type, _LISTS) and is_numeric(cells.type.value_type) else None
 
 
 def _finite(cells: Any) -> Array:
@@ -82,18 +89,19 @@ def plain_numbers(cells: Any) -> Array | None:
 
 def to_numbers(cells: Any, decimal: str, width: int = 1) -> Array:
     """A row for each cell: ``width`` numbers from a vector, and otherwise one."""
-    if is_vector(cells.type):
-        whole = mask(pc.equal(pc.list_value_length(cells), width))
+    if width == 1 and is_numeric(cells.type):
+        return _finite(cells)[:, None]
+    if width > 1 or not is_text(cells.type):
         out = np.full((len(cells), width), np.nan)
-        out[whole] = _finite(cells.filter(whole).flatten()).reshape(np.count_nonzero(whole), width)
+        if (vectors := to_vectors(cells)) is not None:
+            whole = mask(pc.equal(pc.list_value_length(vectors), width))
+            out[whole] = _finite(vectors.filter(whole).flatten()).reshape(-1, width)
         return out
-    if not is_text(cells.type):
-        return (
-            _finite(cells)[:, None] if is_numeric(cells.type) else np.full((len(cells), 1), np.nan)
-        )
     if decimal == "." and (values := plain_numbers(cells)) is not None:
         return values[:, None]
     cells = tidy(cells)
-    cells = pc.if_else(matches(cells, number_pattern(decimal)), cells, None)
-    cells = pc.replace_substring_regex(cells, f"[{_GROUPING}{',' if decimal == '.' else '.'}]", "")
+    if not (readable := matches(cells, number_pattern(decimal))).any() and are_flags(cells):
+        return _finite(cells.cast(pa.bool_()))[:, None]
+    cells = pc.if_else(readable, cells, None)
+    cells = pc.replace_substring_regex(cells, f"[{_GROUPING}{OTHER_MARK[decimal]}]", "")
     return _finite(pc.replace_substring(pc.replace_substring(cells, "−", "-"), ",", "."))[:, None]

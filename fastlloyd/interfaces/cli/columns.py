@@ -1,6 +1,5 @@
 """Which columns of a table to cluster on. Whatever is in doubt stops the run."""
 
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,19 +9,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...data.checks import LARGEST
-from . import cells
-from .console import listed
+from . import cells, doubts
+from .console import listed, numbered
 from .profiles import Profile, find_decimal, profile_columns
 from .tables import Table
-
-#: One unscaled column with this share of the variance would decide the clusters alone.
-DOMINANT_SHARE = 0.9
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])u?id([\W_]|$)|^(row|index|idx|key|no\.?|nr\.?|#)$)|[a-z]I[dD]$"
-    r"|^Unnamed: 0$|^unnamed1$|^__index_level_\d+__$"
-)
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|average):?\s*")
-_LIKE_TOTALS = "so it looks like totals rather than data: remove it, or give --keep-totals"
 
 
 @dataclass
@@ -34,24 +24,20 @@ class Plan:
     dtype: Any
     spherical: bool
 
-    def blocks(self, table: Table) -> Iterator[tuple[Array, Array]]:
-        """The complete rows, and their weights as a column (or as none)."""
+    def blocks(self, source: Any) -> Iterator[tuple[Array, Array]]:
+        """The complete rows of a table or a file, and their weights as a column (or as none)."""
         widths = self.widths | ({self.weight: 1} if self.weight else {})
         d = sum(self.widths.values())
-        for batch in table.batches(list(widths)):
-            block = np.hstack(
-                [
-                    cells.to_numbers(column, batch.decimal, width)
-                    for column, width in zip(batch.columns, widths.values(), strict=True)
-                ]
-            )
+        for columns, numbers, decimal in source.batches(list(widths)):
+            parts = zip(map(cells.unwrap, columns), widths.values(), strict=True)
+            block = np.hstack([cells.to_numbers(part, decimal, width) for part, width in parts])
             complete = ~np.isnan(block).any(axis=1)
-            block, numbers = block[complete], batch.numbers[complete]
+            block, numbers = block[complete], numbers[complete]
+            pointless = self.spherical & ~block[:, :d].any(axis=1)
             faults = {
                 f"has a value beyond ±{LARGEST:g}": (np.abs(block) > LARGEST).any(axis=1),
                 "has a negative weight": (block[:, d:] < 0).any(axis=1),
-                "is all zeros, so it has no direction for --cosine": self.spherical
-                & ~block[:, :d].any(axis=1),
+                "is all zeros, so it has no direction for --cosine": pointless,
             }
             for fault, found in faults.items():
                 if found.any():
@@ -59,159 +45,79 @@ class Plan:
             yield block[:, :d].astype(self.dtype), block[:, d:].copy()
 
 
-def _why_not(profile: Profile) -> str | None:
-    if not profile.filled:
-        return "empty"
-    if 2 * profile.numbers >= profile.filled:
-        return (
-            "constant"
-            if profile.low == profile.high and not profile.is_vector and not profile.stray
-            else None
-        )
-    amounts = profile.numbers + profile.with_units
-    if profile.stray and amounts and 2 * amounts >= profile.filled - profile.dashes:
-        raise ValueError(
-            f"column {profile.name!r} has numbers in a form that cannot be read, such as "
-            f"{profile.stray[1][:40]!r}: save plain numbers, or leave it out with --exclude"
-        )
-    return "text" if cells.is_text(profile.kind) else str(profile.kind)
-
-
-def _looks_like_id(profile: Profile) -> bool:
-    """Whole numbers named like an ID, or all different and counted, sorted or of one length."""
-    if profile.whole and _ID_NAME.search(profile.name):
-        return True
-    if not profile.values or profile.numbers < 5:
-        return False
-    values = np.concatenate(profile.values)
-    n = profile.numbers
-    span = profile.high - profile.low + 1
-    codes = profile.low >= 1e5 and len(f"{profile.low:.0f}") == len(f"{profile.high:.0f}")
-    telling = span == n or (n >= 30 and (codes or span <= 20 * n or (np.diff(values) > 0).all()))
-    return bool(telling and len(np.unique(values)) == n)
-
-
 def _choose(
-    profiles: list[Profile], left_out: dict[str, str], keep_constant: bool
+    profiles: list[Profile], fitting: bool, left_out: dict[str, str], found: list[str]
 ) -> list[Profile]:
-    vectors = [profile.name for profile in profiles if profile.is_vector and profile.filled]
-    if len(vectors) > 1:
-        raise ValueError(f"the columns {listed(vectors)} all hold vectors: choose with --columns")
+    """The columns to use. Adds the others to ``left_out``, and their doubts to ``found``."""
+    vectors, numeric = [p for p in profiles if p.is_vector and p.numbers], []
     for profile in profiles:
-        name = profile.name
-        if vectors and name not in vectors:
-            left_out[name] = f"the vectors in {vectors[0]!r} are used instead"
-        elif (reason := _why_not(profile)) and not (keep_constant and reason == "constant"):
-            left_out[name] = reason
-        elif _looks_like_id(profile):
-            raise ValueError(
-                f"column {name!r} looks like a row ID: give --id-column {name!r}, "
-                "leave it out with "
-                "--exclude, or name it in --columns to cluster on it"
-            )
-    return [profile for profile in profiles if profile.name not in left_out]
-
-
-def _complete_rows(needed: list[Profile], numbers: Array, dropping: bool) -> Array:
-    kept = np.ones(needed[0].rows, np.bool_)
-    for profile in needed:
-        if not profile.numbers:
-            raise ValueError(f"column {profile.name!r} holds no numbers")
-        gaps = np.concatenate(profile.gaps)
-        kept[gaps] = False
-        if len(gaps) and not dropping:
-            row, what = (
-                (profile.stray[0], f"{profile.stray[1][:40]!r}, which is not a number,")
-                if profile.stray
-                else (gaps[0], "a missing value")
-            )
-            raise ValueError(
-                f"column {profile.name!r} has {what} in data row {numbers[row]} (rows "
-                "without a number "
-                f"there: {len(gaps):,}): --drop-missing leaves such rows unlabelled"
-            )
-    if not kept.any():
-        raise ValueError(
-            "every row has a missing value: leave out the emptiest columns with --exclude"
-        )
-    return kept
-
-
-def _refuse_sums(used: list[Profile], kept: Array, numbers: Array) -> None:
-    """Stop if, in half of the columns, the last number is the sum of the others."""
-    rows = []
-    for profile in used:
-        row, value = profile.last_number
-        others = profile.mean * profile.numbers - value
-        if profile.numbers > 5 and kept[row] and abs(value - others) < 1e-3 * abs(value):
-            rows += [] if profile.is_vector else [row]
-    if 2 * len(rows) >= len(used):
-        raise ValueError(f"data row {numbers[rows[0]]} adds up the rows above it, {_LIKE_TOTALS}")
-
-
-def _refuse_dominance(used: list[Profile]) -> None:
-    variances = {
-        profile.name: profile.scatter / profile.numbers for profile in used if not profile.is_vector
-    }
-    for name, variance in variances.items():
-        if len(variances) > 1 and variance > DOMINANT_SHARE * (whole := sum(variances.values())):
-            raise ValueError(
-                f"column {name!r} has {variance / whole:.1%} of the variance, so it "
-                "alone would decide "
-                "the clusters: give --standardize, or --no-standardize if that is what you want"
-            )
+        if not (profile.numbers or profile.words) or profile.is_flag:
+            left_out[profile.name] = "true or false" if profile.is_flag else "empty"
+        elif profile.numbers < profile.words:
+            left_out[profile.name] = "text" if profile.stray else str(profile.kind)
+            found += filter(None, [doubts.about_others(profile, bool(vectors))])
+        elif fitting and profile.low == profile.high and not (profile.stray or profile.is_vector):
+            left_out[profile.name] = "constant"
+        elif not profile.is_vector:
+            numeric.append(profile)
+    suspects = {profile.name: doubts.about_numbers(profile) for profile in numeric}
+    trusted = [profile for profile in numeric if not suspects[profile.name]]
+    if not vectors:
+        found += filter(None, suspects.values())
+        return trusted
+    # A pair may be a place on a map, and a list shorter than the rest of its row a side column.
+    if len(vectors) > 1 or (trusted and vectors[0].width <= max(2, len(trusted))):
+        others = f", and numbers in {listed(p.name for p in trusted)}" if trusted else ""
+        names = listed(profile.name for profile in vectors)
+        found.append(f"there are vectors in {names}{others}: choose with --columns")
+        return []
+    left_out |= dict.fromkeys(suspects, f"the vectors in {vectors[0].name!r} are used instead")
+    return vectors
 
 
 def plan_columns(table: Table, args: Namespace) -> tuple[Plan, dict[str, str], Array]:
     """The plan, why each other column is left out, and which rows are complete."""
-    roles = dict.fromkeys(args.exclude, "excluded")
-    roles |= {
-        name: role
-        for name, role in ((args.id_column, "the ID"), (args.weight_column, "the weights"))
-        if name
-    }
+    found, weight = [*table.doubts], [args.weight_column] if args.weight_column else []
+    roles = dict.fromkeys(args.exclude, "excluded") | dict.fromkeys(weight, "the weights")
+    roles |= {args.id_column: "the ID"} if args.id_column else {}
     if unknown := [name for name in (*roles, *(args.columns or ())) if name not in table.types]:
-        raise ValueError(f"no column named {listed(unknown)}; the table has {listed(table.types)}")
+        found.append(f"no column named {listed(unknown)}; the table has {listed(table.types)}")
+        raise ValueError(numbered(found))
     names = [name for name in dict.fromkeys(args.columns or table.types) if name not in roles]
     left_out = {name: roles.get(name, "not asked for") for name in table.types if name not in names}
-    weight = [args.weight_column] if args.weight_column else []
     for file in table.files:
-        file.decimal = args.decimal or find_decimal(table, file, names + weight)
-    profiles, numbers = profile_columns(
-        table, list(dict.fromkeys([next(iter(table.types)), *names, *weight]))
-    )
-    first = next(iter(profiles.values()))
-    if not first.rows:
-        raise ValueError(f"{table.files[0].path} has no rows")
-    if isinstance(first.last, str) and _TOTAL.fullmatch(first.last) and not args.keep_totals:
-        raise ValueError(f"the last row is labelled {first.last!r}, {_LIKE_TOTALS}")
+        if args.decimal:
+            file.reading |= {"decimal": args.decimal, "thousands": True}
+        elif doubt := find_decimal(file, names + weight, args.fitted):
+            found.append(doubt)
+    first = next(iter(table.types))
+    profiles, numbers = profile_columns(table, [first, *names, *weight])
+    if not len(numbers):
+        raise ValueError(numbered([*found, f"{table.files[0].path} has no rows"]))
     if empty := numbers[-1] - len(numbers):
         table.notes.append(f"Empty rows skipped, but counted in row numbers: {empty:,}.")
     used = [profiles[name] for name in names]
-    used = used if args.columns else _choose(used, left_out, args.keep_constant)
-    if not used:
-        raise ValueError(
-            f"no column left holds numbers that vary; the table has {listed(table.types)}"
-            + "; if spaces part its fields, give --delimiter ' '" * (len(table.types) == 1)
-        )
-    kept = _complete_rows(used + [profiles[name] for name in weight], numbers, args.drop_missing)
-    if not args.keep_totals:
-        _refuse_sums(used, kept, numbers)
-    if args.standardize is None:
-        _refuse_dominance(used)
-    kinds = {
-        str(getattr(kind, "value_type", kind))
-        for file in table.files
-        for kind in (file.types[p.name] for p in used)
-    }
-    dtype = np.float32 if kinds == {"float"} else np.float64
-    return (
-        Plan(
-            {profile.name: profile.width for profile in used},
-            args.weight_column,
-            dtype,
-            args.metric == "cosine" and not args.standardize,
-        ),
-        left_out,
-        kept,
-    )
+    used = used if args.columns else _choose(used, args.fitting, left_out, found)
+    needed, kept = used + [profiles[name] for name in weight], np.ones(len(numbers), np.bool_)
+    for profile in needed:
+        kept[np.concatenate(profile.gaps).astype(np.int64)] = False
+        if len(profile.lengths) > 1:
+            sizes = f"from {min(profile.lengths)} to {profile.width} values"
+            found.append(f"the vectors in {profile.name!r} have {sizes}: mend or --exclude them")
+        elif args.fitting and not profile.numbers:
+            found.append(f"column {profile.name!r} holds no numbers")
+    found += () if args.drop_missing else doubts.about_gaps(needed, numbers)
+    found += () if args.keep_totals else doubts.about_totals(profiles[first], used, kept, numbers)
+    found += doubts.about_scales(used) if args.standardize is None else ()
+    if args.fitting and not kept.any():
+        found.append("every row has a missing value: leave out the emptiest columns with --exclude")
+    if not used and (len(table.types) == 1 or not found):
+        hint = "; if spaces part its fields, give --delimiter ' '" * (len(table.types) == 1)
+        found.append(f"none of the columns {listed(table.types)} is left with varied numbers{hint}")
+    if found:
+        raise ValueError(numbered(found))
+    kinds = {file.types[profile.name] for file in table.files for profile in used}
+    single = all(str(getattr(kind, "value_type", kind)).endswith("float") for kind in kinds)
+    widths, dtype = {p.name: p.width for p in used}, np.float32 if single else np.float64
+    spherical = args.metric == "cosine" and not args.standardize
+    return Plan(widths, args.weight_column, dtype, spherical), left_out, kept

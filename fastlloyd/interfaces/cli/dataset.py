@@ -1,8 +1,9 @@
 """From the command line's files to rows that can be clustered."""
 
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -58,14 +59,18 @@ def _read_table(
     args: Namespace, on_cluster: bool, scratch: Path | None, stack: ExitStack
 ) -> Dataset:
     from .columns import plan_columns
-    from .tables import Table, TextOptions
+    from .tables import Table
 
-    options = TextOptions(args.encoding, args.header, args.delimiter, args.quote, args.skip_lines)
-    table = stack.enter_context(closing(Table(args.files, options, scratch)))
+    table = Table(args, Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))))
+    if not args.id_column and (fitted := args.fitted.get("id_column")):
+        if fitted in table.types:
+            args.id_column = fitted
+        else:
+            table.notes.append(f"The model's ID column {fitted!r} is absent: rows are numbered.")
     plan, left_out, kept = plan_columns(table, args)
     data = Dataset(None, None, None, table, list(plan.widths), left_out, kept, [*table.notes])
-    if on_cluster:
-        data.X, data.weights = remote.read_parquet(args.files, plan)
+    if on_cluster and kept.any():
+        data.X, data.weights = remote.read_parquet(table.files, plan)
     else:
         shape = int(kept.sum()), sum(plan.widths.values())
         data.X = collect((rows for rows, _ in plan.blocks(table)), shape, plan.dtype, scratch)

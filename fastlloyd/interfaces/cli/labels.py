@@ -1,6 +1,7 @@
 """Writing each row's cluster and squared distance, in the order of the input."""
 
 import csv
+import io
 import re
 import sys
 from argparse import Namespace
@@ -78,10 +79,10 @@ def _write_table(
             own = kept[row : row + len(ids)]
             ids = ids if args.id_column else pa.array(numbers)
             ids = ids.cast(pa.string()) if len(id_types) > 1 else ids
-            places = np.maximum(first + own.cumsum() - 1, 0)
-            yield pa.record_batch(
-                [ids, *(pa.array(part[places], mask=~own) for part in (labels, distances))], names
-            )
+            places = first + np.arange(own.sum())
+            slots = pa.array(own.cumsum() - 1, mask=~own)
+            found = (pa.array(part[places]).take(slots) for part in (labels, distances))
+            yield pa.record_batch([ids, *found], names)
             row, first = row + len(ids), first + int(own.sum())
 
     found = batches(data.kept)
@@ -134,7 +135,8 @@ def write_labels(
 def write_centers(model: KMeansResult, stage: Path) -> None:
     """In the units of the input."""
     centers = model.scaling.undo(model.centers) if model.scaling else model.centers
-    np.save(stage / "centers.npy", centers)
+    np.save(content := io.BytesIO(), centers)  # NumPy's own writing hides why it failed
+    (stage / "centers.npy").write_bytes(content.getbuffer())
     if model.columns and len(model.columns) == centers.shape[1]:
         with (stage / "centers.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(

@@ -1,65 +1,123 @@
-"""Where a text table's header and rows begin, given its first rows."""
+"""A text table's delimiter, titles, header and rows. The ``csv`` module parses the fields."""
 
+import csv
 import re
-from itertools import pairwise
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from statistics import multimode
+from typing import Any
 
-from .cells import is_number
+from .cells import BLANKS, is_number
 
 Row = list[str]
+_TOP_ROWS, _LONGEST_FIELD = 100, 1 << 24
+_QUOTE_HINT = "If its quotation marks are only text, give --quote ''"
 
 
-def count_titles(top: list[Row]) -> int:
-    """A spreadsheet pads its titles to the table's width: rows with few cells filled.
-
-    Such a row with a number is a title only if a header of words follows.
-    """
-    widest = max(sum(map(bool, row)) for row in top)
-    first_full = next((i for i, row in enumerate(top) if 2 * sum(map(bool, row)) > widest), 0)
-    if not any(map(is_number, top[first_full])):
-        return first_full
-    for count, row in enumerate(top):
-        if 2 * sum(map(bool, row)) > widest or any(map(is_number, row)):
-            unnamed_first = count and top[count - 1][-1] and any(map(is_number, row))
-            return count - bool(unnamed_first)
-    return 0
+def _ascends(row: Row) -> bool:
+    values = [float(cell.replace(",", ".")) for cell in row if re.fullmatch(r"\d+[.,]?\d*", cell)]
+    return len(values) > 2 and values == sorted(values)
 
 
-def _size(cell: str) -> float:
-    """Roughly: the decimal mark is not yet known."""
-    whole = cell.replace(",", ".").replace("−", "-").rsplit(".", 1)
-    return float(".".join("".join(c for c in part if c in "0123456789eE+-") for part in whole))
-
-
-def _stands_out(cell: str, below: Row) -> bool:
-    sizes = [_size(other) for other in below if is_number(other)]
-    if len(sizes) < 5 or not is_number(cell):
-        return False
-    return abs(_size(cell) - (min(sizes) + max(sizes)) / 2) > 2 * (max(sizes) - min(sizes))
-
-
-def _are_years(row: Row) -> bool:
-    return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in row if is_number(cell))
-
-
-def has_header(row: Row, below: list[Row], path: Path) -> bool:
-    """Words above numbers are a header. So may be numbers that count, years, or odd ones out."""
-    columns = [[other[j] for other in below] for j in range(len(row))]
-    numbers = [cell for cell in row if is_number(cell)]
-    named = [
-        cell
-        for cell, own in zip(row, columns, strict=True)
-        if cell and not is_number(cell) and any(map(is_number, own))
-    ]
-    if not numbers or len(named) > len(numbers):
+def _is_header(row: Row, below: list[Row]) -> bool | None:
+    """None if it has numbers that could be names: years, codes, or the steps of a scale."""
+    if not (numbers := [cell for cell in row if is_number(cell)]):
         return True
-    steps = {b - a for a, b in pairwise(map(_size, numbers))}
-    counted = numbers in (["0"], ["0", "1"]) or (
-        len(numbers) > 2 and len(steps) == 1 and min(steps) > 0
-    )
-    years = _are_years(row) and not all(map(_are_years, below))
-    if named or counted or years or 2 * sum(map(_stands_out, row, columns)) >= len(numbers):
-        raise ValueError(
-            f"the first row of {path} could be column names or data: give --header or --no-header"
+    words = [j for j, cell in enumerate(row) if cell and not is_number(cell)]
+    named = any(is_number(other[j]) for other in below for j in words)
+    scale = _ascends(row) and not all(map(_ascends, below))
+    nameable = len(set(numbers)) == len(numbers) and (scale or all(map(str.isdigit, numbers)))
+    return None if named or nameable else False
+
+
+class TextTable:
+    def __init__(self, path: Path, lines: Iterator[str], given: Namespace) -> None:
+        self.path, self.given, self.doubts = path, given, dict[str, str]()
+        self._skipped, fitted = given.skip_lines or 0, given.fitted
+        head = list(islice(lines, self._skipped, self._skipped + _TOP_ROWS))
+        head[:1] = (line.removeprefix("\ufeff") for line in head[:1])
+        # The delimiter splits the most rows alike. Commas lose ties: they may be decimal marks.
+        candidates = given.delimiter or "\t;|," + fitted.get("delimiter", "")
+        shapes = {mark: self._shape(head, mark) for mark in candidates}
+        best = max(shapes, key=lambda mark: shapes[mark][0])
+        self.width = shapes[best][1]
+        self.delimiter = best if self.width > 1 else given.delimiter or ","
+        records = self._records(chain(head, lines))
+        if not (top := list(islice(records, _TOP_ROWS))):
+            raise ValueError(f"{path} has no rows")
+        rows = [[cell.strip() for cell in row] for row in top]
+        self.titles = self._count_titles(rows)
+        first, *below = map(self._full, rows[self.titles :])
+        known = given.header, _is_header(first, below), fitted.get("header")
+        if known == (None, None, None):
+            doubt = f"the first row of {path} could be column names or data"
+            self.doubts["header"] = f"{doubt}: give --header or --no-header"
+        self.header = next((answer for answer in known if answer is not None), True)
+        names = first if self.header else [f"column{j + 1}" for j in range(self.width)]
+        self.names = [name or f"unnamed{j}" for j, name in enumerate(names, 1)]
+        self.rows = map(self._full, chain(top[self.titles + self.header :], records))
+
+    def _parse(self, lines: Iterable[str], delimiter: str, strict: bool) -> Any:
+        csv.field_size_limit(_LONGEST_FIELD)
+        quote = '"' if self.given.quote is None else self.given.quote or None
+        return csv.reader(
+            lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=strict
         )
-    return False
+
+    def _shape(self, lines: list[str], delimiter: str) -> tuple[int, int]:
+        """How many rows have the commonest number of fields above one, and that number."""
+        widths = [len(row) for row in self._parse(lines, delimiter, False) if len(row) > 1]
+        width = max(multimode(widths), default=1)
+        return widths.count(width), width
+
+    def _joins_rows(self, record: Row) -> bool:
+        """Whether two of its lines are as wide as rows, with a number or gap at the same place."""
+        lines = self.delimiter.join(record).splitlines()
+        rows = [[field.strip().lower() for field in line.split(self.delimiter)] for line in lines]
+        wide = [[f in BLANKS or is_number(f) for f in r] for r in rows if len(r) >= self.width]
+        places = [j for row in wide for j in range(-len(row), len(row)) if row[j]]
+        return len(set(places)) < len(places)
+
+    def _records(self, lines: Iterable[str]) -> Iterator[Row]:
+        """All but blank lines. Two stray quotes, such as ditto marks, join the rows between."""
+        reader, read = self._parse(lines, self.delimiter, True), 0
+        try:
+            for row in reader:
+                watched = self.given.quote is None and "quote" not in self.doubts
+                if reader.line_num > read + 1 and watched and self._joins_rows(row):
+                    self.doubts["quote"] = (
+                        f"a quoted field from line {self._skipped + read + 1} of {self.path} "
+                        f"spans lines that look like rows. {_QUOTE_HINT}, or else --quote '\"'"
+                    )
+                read = reader.line_num
+                if len(row) > 1 or "".join(row).strip():
+                    yield row
+        except csv.Error as error:
+            place = f"line {self._skipped + read + 1} of {self.path}"
+            raise ValueError(f"cannot read the row at {place}: {error}. {_QUOTE_HINT}") from None
+
+    def _full(self, row: Row) -> Row:
+        if len(row) != self.width and "".join(row).strip():
+            raise ValueError(
+                f"the rows of {self.path} do not all have the same number of fields: most have "
+                f"{self.width}, but {self.delimiter.join(row)[:40]!r} has {len(row)}. Mend the "
+                "file, or give --skip-lines to pass over titles, or --delimiter ';' for one "
+                f"column with decimal commas. {_QUOTE_HINT}"
+            )
+        return row if len(row) == self.width else [""] * self.width
+
+    def _count_titles(self, top: list[Row]) -> int:
+        """Rows of another width, or padded with empty cells, above a header of words alone."""
+        if self.given.skip_lines is not None or self.given.header is False:
+            return 0
+        widest = max(sum(map(bool, row)) for row in top)
+        for count, row in enumerate(top):
+            if len(row) == self.width and (row[-1] or 2 * sum(map(bool, row)) > widest):
+                if not count or not any(map(is_number, row)):
+                    return count
+                self._full(top[count - 1])
+                break
+        remedy = "give --skip-lines with their number (0 for none), or --no-header"
+        raise ValueError(f"{self.path} seems to have titles but no header of words: {remedy}")

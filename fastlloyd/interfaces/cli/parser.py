@@ -9,6 +9,7 @@ from ...algorithms import ALGORITHMS
 from ...backends import METRICS
 from ...version import __version__
 from . import assign, choose, compare, example, fit
+from .formats import shards
 
 _EXIT_CODES = (
     "exit codes: 0 done; 2 bad arguments or input; 3 the output cannot be written, or would "
@@ -24,6 +25,22 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)
+
+
+def _count(text: str) -> int:
+    return 0 if text == "0" else _positive(text)
+
+
+def _character(text: str) -> str:
+    text = "\t" if text == r"\t" else text
+    if len(text) > 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one character")
+    return text
+
+
+class _Files(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, paths: Any, option: Any = None) -> None:
+        namespace.files = [file for path in paths for file in shards(path)]
 
 
 def _rows_or_share(text: str) -> int | float:
@@ -42,8 +59,9 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
         "files",
         nargs="+",
         type=Path,
+        action=_Files,
         metavar="FILE",
-        help=".npy, .npz, .fvecs, .bvecs, .parquet, .csv or .tsv; several make one data set",
+        help=".npy, .npz, .fvecs, .bvecs, .parquet, .csv or .tsv; several, or a folder, are joined",
     )
     add = parser.add_argument_group("reading").add_argument
     add("--id-column", metavar="NAME", help="a column to copy to the labels, and not to cluster on")
@@ -58,15 +76,14 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
         metavar="MARK",
         help="the decimal mark, '.' or ',', where a table leaves it open",
     )
-    add("--delimiter", metavar="CHAR", help="between the fields of a text table, such as ' '")
-    add("--quote", default='"', metavar="CHAR", help="around fields, or '' for none (default: \")")
+    add("--delimiter", type=_character, metavar="CHAR", help="between fields, such as ' '")
     add(
-        "--skip-lines",
-        type=_positive,
-        default=0,
-        metavar="N",
-        help="to pass over at the top of a text table",
+        "--quote",
+        type=_character,
+        metavar="CHAR",
+        help="around fields, or '' for none (default: \")",
     )
+    add("--skip-lines", type=_count, metavar="N", help="to pass over at the top of a text table")
     add(
         "--header",
         action=argparse.BooleanOptionalAction,
@@ -78,10 +95,9 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
         help="of text tables, such as cp1252 or utf-16 (default: utf-8)",
     )
     add("--key", metavar="NAME", help="the array to take from a .npz file")
+    parser.set_defaults(fitting=fitting, fitted={})
     if not fitting:
-        parser.set_defaults(
-            keep_constant=True, keep_totals=True, exclude=[], weights=None, weight_column=None
-        )
+        parser.set_defaults(keep_totals=True, exclude=[], weights=None, weight_column=None)
         return
     add(
         "--columns",
@@ -160,7 +176,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--threads", type=_positive, metavar="N", help="default: all that are allowed"
         )
-        sub.set_defaults(run=run, scheduler=None, workers=None, keep_constant=False)
+        sub.set_defaults(run=run, scheduler=None, workers=None)
         return sub
 
     sub = command("fit", fit.run)

@@ -1,7 +1,6 @@
 """What each column of a table holds, from a pass over its cells."""
 
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,41 +9,58 @@ from ...arrays import Array
 from . import cells
 from .tables import File, Table
 
+_SAMPLE_CELLS = 200
 
-def find_decimal(table: Table, file: File, names: list[str]) -> str:
-    """The mark that more cells need. "1,234" needs neither, and may not be the only evidence."""
-    votes, doubt = Counter[str](), None
-    names = [name for name in names if cells.is_text(file.types[name])]
-    for batch in table.batches(names, file) if names else ():
-        for name, column in zip(names, batch.columns, strict=True):
+
+def find_decimal(file: File, names: list[str], fitted: dict[str, Any]) -> str | None:
+    """Record the mark that the file's numbers show, or else the model's. Returns any doubt.
+
+    "1.234" shows nothing. Beside "1,5" it is read only if the like of "1.234,5" is there too.
+    """
+    shown, unclear, grouped = dict[str, str](), dict[str, str](), False
+    point_may_group = file.reading.get("delimiter") == ";" or fitted.get("decimal") == ","
+    for columns, _, _ in file.batches(names):
+        for name, column in zip(names, map(cells.unwrap, columns), strict=True):
+            if not cells.is_text(column.type):
+                continue
+            if "." in shown and cells.plain_numbers(column) is not None:  # nothing new to learn
+                continue
             column = cells.tidy(column).drop_null()
-            point, comma = (cells.matches(column, cells.number_pattern(mark)) for mark in ".,")
-            if 2 * np.count_nonzero(point | comma) >= len(column):
-                votes.update(
-                    {".": np.count_nonzero(point & ~comma), ",": np.count_nonzero(comma & ~point)}
-                )
-                # Where some cells have none, or in a semicolon file, a point may part thousands.
-                points = file.delimiter == ";" or cells.matches(column, r"-?[1-9]\d{0,2}").any()
-                unclear = point & comma & cells.matches(column, ".*[.,].*" if points else ".*,.*")
-                if unclear.any():
-                    doubt = (
-                        doubt
-                        or f"{column[unclear.argmax()].as_py()!r} in column {name!r} of {file.path}"
-                    )
-        if votes.total():
-            return "," if votes[","] > votes["."] else "."
-    if doubt:
-        raise ValueError(f"{doubt} could be decimals or thousands: give --decimal . or --decimal ,")
-    return "."
+            fits = {mark: cells.matches(column, cells.number_pattern(mark)) for mark in ".,"}
+            if 2 * np.count_nonzero(fits["."] | fits[","]) < len(column):
+                continue
+            has = {mark: cells.mask(cells.pc.match_substring(column, mark)) for mark in ".,"}
+            for mark, other in cells.OTHER_MARK.items():
+                alone, either = fits[mark] & ~fits[other], fits[mark] & fits[other] & has[mark]
+                grouped |= bool((alone & has[other]).any())
+                for examples, found in ((shown, alone), (unclear, either)):
+                    if found.any():
+                        cell = column[found.argmax()].as_py()
+                        examples.setdefault(mark, f"{cell!r} in column {name!r}")
+                if mark == "." and either.any():
+                    point_may_group |= cells.matches(column, r"-?[1-9]\d{0,2}").any()
+    alike = fitted.get("delimiter") == file.reading.get("delimiter")
+    known = fitted.get("decimal") if alike else None
+    if decimal := next(iter(shown), known):
+        grouped |= decimal == known and bool(fitted.get("thousands"))
+        file.reading |= {"decimal": decimal, "thousands": grouped}
+        example = None if grouped else unclear.get(cells.OTHER_MARK[decimal])
+    else:
+        example = unclear.get(",") or (unclear.get(".") if point_may_group else None)
+    remedy = "give --decimal '.' or --decimal ','"
+    if len(shown) > 1:
+        return f"{file.path} has both decimal marks, as in {' and '.join(shown.values())}: {remedy}"
+    return example and f"{example} of {file.path} could be decimals or thousands: {remedy}"
 
 
 class Profile:
     def __init__(self, name: str, kind: Any) -> None:
-        self.name, self.kind, self.is_vector = name, kind, cells.is_vector(kind)
-        self.rows = self.filled = self.numbers = self.with_units = self.dashes = 0
-        self.width = 0 if self.is_vector else 1
+        self.name, self.kind, self.is_vector, self.is_flag = name, kind, False, False
+        self.rows = self.numbers = self.words = 0  # the rest are blank
         self.low, self.high, self.mean, self.scatter = math.inf, -math.inf, 0.0, 0.0
-        self.whole = not self.is_vector
+        self.whole, self.width, self.lengths = True, 1, set[int]()
+        #: The first cells that are filled, as text.
+        self.sample: list[str] = []
         #: The rows without a number, the first one that holds something else, and the last cell.
         self.gaps: list[Array | range] = []
         self.stray: tuple[int, str] | None = None
@@ -55,55 +71,36 @@ class Profile:
         self.values: list[Array] | None = []
 
     def add(self, column: Any, decimal: str) -> None:
-        if self.is_vector:
-            lengths = {self.width, *cells.pc.list_value_length(column).unique().to_pylist()} - {
-                0,
-                None,
-            }
-            if len(lengths) > 1:
-                raise ValueError(
-                    f"the vectors in column {self.name!r} have from {min(lengths)} to "
-                    f"{max(lengths)} values"
-                )
-            self.width = max(lengths, default=0)
-        values = cells.to_numbers(column, decimal, self.width or 1).sum(axis=1)
+        text = cells.is_text(column.type)
+        if not self.sample and len(head := cells.tidy(column).drop_null()[:_SAMPLE_CELLS]):
+            vectors, self.is_flag = cells.to_vectors(head), cells.are_flags(head)
+            self.is_vector = vectors is not None and 2 * vectors.null_count < len(head)
+            self.sample = [str(cell) for cell in head[: 1 if self.is_vector else None]]
+        if self.is_vector and (vectors := cells.to_vectors(column)) is not None:
+            self.lengths.update(filter(None, vectors.value_lengths().unique().to_pylist()))
+            self.width = max(self.lengths, default=1)
+        values = cells.to_numbers(column, decimal, self.width).sum(axis=1)
         gaps = np.flatnonzero(np.isnan(values))
-        others = cells.tidy(column.take(gaps))
-        if cells.is_text(column.type) and others.null_count < len(others):
-            first = cells.mask(others.is_valid()).argmax()
-            self.stray = self.stray or (self.rows + gaps[first], others[first].as_py())
-            forms = cells.WITH_UNIT, *map(cells.number_pattern, ".,")
-            self.with_units += int(cells.matches(others, "|".join(forms)).sum())
-            self.dashes += int(cells.matches(others, cells.DASH).sum())
-        worded = (
-            0
-            if cells.is_numeric(column.type) or self.is_vector
-            else len(others) - others.null_count
-        )
-        everywhere = len(gaps) == len(
-            column
-        )  # as in plain text, where a list would only fill memory
-        self.gaps.append(
-            range(self.rows, self.rows + len(column)) if everywhere else gaps + self.rows
-        )
-        for place in np.flatnonzero(~np.isnan(values))[-1:]:
-            self.last_number = self.rows + place, float(values[place])
-        self.rows, self.last = self.rows + len(column), column[-1].as_py()
-        self.filled += len(column) - len(gaps) + worded
-        if not everywhere:
-            self._add_numbers(np.delete(values, gaps))
+        worded = gaps[cells.mask(cells.tidy(column.take(gaps)).is_valid())]
+        if text and len(worded):
+            self.stray = self.stray or (self.rows + worded[0], column[worded[0]].as_py().strip())
+        everywhere = len(gaps) == len(column)  # as in text, where a list would only fill memory
+        start, self.rows = self.rows, self.rows + len(column)
+        self.gaps.append(range(start, self.rows) if everywhere else gaps + start)
+        self.last = column[-1].as_py() if text else None
+        self.words += 0 if cells.is_numeric(column.type) or self.is_vector else len(worded)
+        if len(places := np.flatnonzero(~np.isnan(values))):
+            self.last_number = start + places[-1], float(values[places[-1]])
+            self._add_numbers(values[places])
 
     def _add_numbers(self, values: Array) -> None:
         self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
-        values = values.clip(-1e100, 1e100)
-        count, mean = self.numbers + len(values), values.mean()
-        self.scatter += (
-            values.var() * len(values)
-            + (mean - self.mean) ** 2 * self.numbers * len(values) / count
-        )
-        self.mean, self.numbers = self.mean + (mean - self.mean) * len(values) / count, count
+        values, added = values.clip(-1e100, 1e100), len(values)
+        count, step = self.numbers + added, values.mean() - self.mean
+        self.scatter += values.var() * added + step**2 * self.numbers * added / count
+        self.mean, self.numbers = self.mean + step * added / count, count
         self.whole = self.whole and bool((values == np.floor(values)).all())
-        if self.values is not None and self.whole and len(np.unique(values)) == len(values):
+        if self.values is not None and self.whole and len(np.unique(values)) == added:
             self.values.append(values)
         else:
             self.values = None
@@ -113,8 +110,8 @@ def profile_columns(table: Table, names: list[str]) -> tuple[dict[str, Profile],
     """The profiles, and each row's number."""
     profiles = {name: Profile(name, table.types[name]) for name in names}
     numbers = [np.empty(0, np.int64)]
-    for batch in table.batches(names):
-        for profile, column in zip(profiles.values(), batch.columns, strict=True):
-            profile.add(column, batch.decimal)
-        numbers.append(batch.numbers)
+    for columns, own, decimal in table.batches(list(profiles)):
+        for profile, column in zip(profiles.values(), columns, strict=True):
+            profile.add(cells.unwrap(column), decimal)
+        numbers.append(own)
     return profiles, np.concatenate(numbers)

@@ -4,7 +4,8 @@ import logging
 import signal
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from ...kernels.runtime.threads import default_threads
 from .arrays import check_alike, read_array
 from .formats import is_parquet
 
-#: The most that a worker reads of a .npy file at once. Checkpoints of 0.1.0 hashed these chunks.
+#: The most that a worker reads of a .npy file at once.
 _CHUNK_VALUES = 1 << 27
 
 
@@ -86,29 +87,24 @@ def read_npy(paths: list[Path]) -> Any:
     return _stack(parts, dtype)
 
 
-def _parquet_rows(path: Path, plan: Any) -> tuple[Array, Array]:
-    from .tables import Table, TextOptions
-
+def _parquet_rows(file: Any, plan: Any) -> tuple[Array, Array]:
     none = (
         np.empty((0, sum(plan.widths.values())), plan.dtype),
         np.empty((0, bool(plan.weight) * 1)),
     )
-    with closing(Table([path], TextOptions())) as table:
-        try:
-            rows, weights = map(np.concatenate, zip(none, *plan.blocks(table), strict=True))
-        except ValueError as error:
-            raise ValueError(f"in {path}, {error}") from None
+    try:
+        rows, weights = map(np.concatenate, zip(none, *plan.blocks(file), strict=True))
+    except ValueError as error:
+        raise ValueError(f"in {file.path}, {error}") from None
     return rows, weights
 
 
-def read_parquet(paths: list[Path], plan: Any) -> tuple[Any, Any]:
+def read_parquet(opened: list[Any], plan: Any) -> tuple[Any, Any]:
     """The rows, a chunk for each file, and the weights if there are any."""
     from ...backends.dask.graph import dask, distributed
 
     client = distributed.get_client()
-    files = client.persist(
-        [dask.delayed(_parquet_rows, traverse=False)(path.resolve(), plan) for path in paths]
-    )
+    files = client.persist([dask.delayed(partial(_parquet_rows, file, plan))() for file in opened])
     shapes = dask.compute(*(file[0].shape for file in files))
     rows = _stack(
         [(file[0], shape) for file, shape in zip(files, shapes, strict=True) if shape[0]],
