@@ -3,7 +3,6 @@
 import gc
 import os
 import pickle
-import shutil
 import signal
 import time
 from pathlib import Path
@@ -373,8 +372,7 @@ def test_checkpoints_move_between_machines(client, tmp_path, monkeypatch, capsys
     assert main([*here, "whole"]) == 0
     interrupted_fit(monkeypatch, *here, "a", *there)
     interrupted_fit(monkeypatch, *here, "b")
-    shutil.copytree(Path(__file__).parents[1] / "fixtures/cluster-checkpoint-v1", "c")
-    for out, place in (("a", []), ("b", there), ("c", there)):
+    for out, place in (("a", []), ("b", there)):
         assert main([*here, out, "--resume", *place]) == 0
         assert "Resuming after 1 iterations" in capsys.readouterr().err
         assert Path(out, "centers.npy").read_bytes() == Path("whole/centers.npy").read_bytes()

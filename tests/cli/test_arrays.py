@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from support import blobs
 
 import fastlloyd
-from fastlloyd.interfaces.cli import blocks
+from fastlloyd.data import blocks
+from fastlloyd.interfaces.cli import arrays
 
 X = (blobs(60, 5) * 8 + 100).round().astype(np.float32)
 
@@ -37,7 +38,8 @@ FORMATS = ["a.npy", "fortran.npy", "a.npz", "sparse.npz", "sparse_zipped.npz", "
 def test_formats_alone_and_in_parts(cli, name, monkeypatch):
     expected = fastlloyd.kmeans(X, 4, random_state=0)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 35)
-    monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 0)
+    for module in (blocks, arrays):
+        monkeypatch.setattr(module, "IN_MEMORY_BYTES", 0)
     for files in (
         [save(name)],
         [save(name.replace(".", f"{i}."), part) for i, part in enumerate(np.split(X, [7]))],

@@ -1,9 +1,11 @@
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import blobs, run_python, start_python
 
@@ -210,3 +212,57 @@ def test_a_full_standard_output(words):
     assert ran.returncode == 3
     assert ran.stderr.startswith("fastlloyd: error: cannot write to standard output")
     assert ran.stderr.count("\n") == 1
+
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("plain", ""), ("scaled", "--standardize --init start.npy --weights w.npy --n-init 2")],
+)
+def test_checkpoints_of_the_first_release_resume(cli, name, options):
+    """They were written by 0.2.0 for these commands, after two iterations."""
+    np.save("x.npy", rows := np.arange(3000.0).reshape(-1, 3) ** 2 % 1009)
+    np.save("start.npy", rows[:9].astype(np.float32))
+    np.save("w.npy", np.arange(1000) % 3)
+    Path("o").mkdir()
+    shutil.copy(FIXTURES / f"checkpoint-0.2.0-{name}.npz", "o/checkpoint.npz")
+    assert "Resuming after 2" in cli(f"fit x.npy -k 9 {options} --out o --resume").errors
+    cli(f"fit x.npy -k 9 --init k-means++ {options} --out whole")
+    assert files()["centers.npy"] == files("whole")["centers.npy"]
+
+
+def test_a_resumed_fit_keeps_its_seeding_unless_another_is_named(cli):
+    start_python(
+        KILLED, 2, "fit", "x.npy", "-k", 20, "--init", "random", "--out", "o"
+    ).communicate()
+    command = "fit x.npy -k 20 --out o --resume"
+    assert "different init" in cli(f"{command} --init k-means++", expect=2).errors
+    expected = fastlloyd.kmeans(X, 20, init="random", n_init=1, random_state=0)
+    assert cli(command).json["inertia"] == expected.inertia
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"standardize": True}])
+def test_assign_gives_the_labels_of_predict(cli, options):
+    model = fastlloyd.kmeans(X.astype(np.float32), 9, random_state=0, **options)
+    model.centers = np.asfortranarray(model.centers * np.arange(1, 10)[:, None] ** 0.1)
+    model.save("m.npz")
+    cli("assign m.npz x.npy --out o")
+    np.testing.assert_array_equal(np.load("o/labels.npy"), model.predict(X))
+
+
+def test_assign_with_a_model_of_the_first_release(cli):
+    model = fastlloyd.load(shutil.copy(FIXTURES / "model-v1.npz", "m.npz"))
+    rows = pd.DataFrame(blobs(50, model.centers.shape[1]), columns=model.columns)
+    rows.to_csv("t.csv", index=False, header=bool(model.columns))
+    cli("assign m.npz t.csv --out o")
+    assert pd.read_csv("o/labels.csv").cluster.tolist() == model.predict(rows).tolist()
+
+
+def test_choose_k_without_a_suggestion_replaces_nothing(cli):
+    cli("fit x.npy -k 3 --out o")
+    before = files()
+    np.save("flat.npy", np.random.default_rng(0).random((300, 2)))
+    errors = cli("choose-k flat.npy -k 2-3 --no-refine --out o --force", expect=2).errors
+    assert "nothing is saved" in errors and "silhouette" in errors and files() == before

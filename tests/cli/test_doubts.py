@@ -225,3 +225,32 @@ def test_all_doubts_come_in_one_message(cli):
         assert part in message
     settled = cli(f"{FIT} --id-column id --drop-missing --standardize --exclude date,fee,e")
     assert settled.json["columns"] == ["a", "pay"]
+
+
+def test_the_model_keeps_its_tables_decimal_mark(cli):
+    write("a\tb / 1.100\t1,5 / 40.100,5\t2,5")
+    cli(f"{FIT} --decimal , --no-standardize")
+    far = fastlloyd.load("o").predict([[40_200, 2]])[0]
+    for lines in ("a\tb / 40.200\t2", "a\tb / 40.200\t2,5", "a,b / 40200.5,2"):
+        write(lines, "new.csv")
+        cli("assign o new.csv --out p --force")
+        assert pd.read_csv("p/labels.csv").cluster.tolist() == [far]
+    write("a,b / 40.200,2", "new.csv")  # saved in another way, so the model's mark may not hold
+    assert "--decimal" in cli("assign o new.csv --out q", expect=2).errors
+
+
+def test_a_model_that_saw_no_thousands_settles_none(cli):
+    write("a;b / 48,98;1,5 / 47,25;9,5")
+    cli(f"{FIT} --no-standardize")
+    write("a;b / 48.980;1,5", "new.csv")
+    assert "--decimal" in cli("assign o new.csv --out p", expect=2).errors
+
+
+def test_the_model_keeps_its_id_column_delimiter_and_header(cli):
+    write("id 2019 2020 / x 1.5 2.5 / y 9.5 8.5")
+    cli(f"{FIT} --id-column id --header", "--delimiter", " ")
+    cli("assign o t.csv --out p")
+    assert Path("p/labels.csv").read_text() == Path("o/labels.csv").read_text()
+    write("2019,2020 / 1.5,2.5", "new.csv")
+    assert "'id' is absent" in cli("assign o new.csv --out q").errors
+    assert pd.read_csv("q/labels.csv").row.tolist() == [1]

@@ -319,5 +319,15 @@ def test_a_start_is_in_the_units_of_the_file(cli):
     write(CLEAN)
     first = cli("fit t.csv -k 3 --out o --standardize").json["inertia"]
     again = "fit t.csv -k 3 --out p --standardize --max-iter 1 --init"
-    assert ".npy file" in cli(f"{again} o/model.npz", expect=2).errors
-    assert cli(f"{again} o/centers.npy").json["inertia"] == pytest.approx(first)
+    assert ".npy file" in cli(f"{again} nothing", expect=2).errors
+    for start in ("o/centers.npy", "o/model.npz", "o", "o --columns visits,spend"):
+        assert cli(f"{again} {start} --force").json["inertia"] == pytest.approx(first)
+    assert "has the columns" in cli(f"{again} o --force --columns shop,spend", expect=2).errors
+
+
+def test_settings_repeat_a_standardized_fit(cli):
+    write(CLEAN)
+    cli("fit t.csv -k 3 --out o --standardize")
+    model = fastlloyd.load("o")
+    again = fastlloyd.kmeans(TABLE[model.columns], **model.settings)
+    assert again.inertia == model.inertia and again.labels.tolist() == labels().cluster.tolist()

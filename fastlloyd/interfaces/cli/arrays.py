@@ -8,11 +8,11 @@ import numpy as np
 
 from ...arrays import Array
 from ...backends.sparse import as_csr
+from ...data.blocks import IN_MEMORY_BYTES, blocks_of, collect
 from ...data.checks import MAX_COLUMNS, as_numbers, check_shape, is_sparse
 from ...extras import require
 from ...kernels.exact.rows import DTYPES
 from ...workflows.archive import DAMAGE, read_npz
-from .blocks import IN_MEMORY_BYTES, blocks_of, collect
 from .console import listed
 from .formats import VECTORS
 

@@ -4,18 +4,18 @@ from argparse import Namespace
 
 import numpy as np
 
-from ...data.checks import is_sparse
 from ...workflows.result import load
 from .console import Answer, say
 from .dataset import open_dataset
 from .formats import are_tables
 from .labels import write_labels
 from .publish import LABELS, OutputError, staged
+from .results import model_file
 
 
 def run(args: Namespace) -> Answer:
     """Label new rows with a saved model. A table's columns are matched by name."""
-    path = args.model / "model.npz" if args.model.is_dir() else args.model
+    path = model_file(args.model)
     model, tabular = load(path), are_tables(args.files)
     if (args.out / "settings.json").exists():
         raise OutputError(f"{args.out} holds the results of a fit: choose another --out")
@@ -23,6 +23,7 @@ def run(args: Namespace) -> Answer:
         say("The model has no column names, so the table's columns are taken in order.")
     args.columns, args.standardize = model.columns if tabular else None, False
     args.metric = None if model.scaling else model.settings["metric"]
+    args.fitted = model.reading or {}
     with (
         staged(args.out, LABELS, [path, *args.files], args.force) as stage,
         open_dataset(args, stage) as data,
@@ -31,10 +32,6 @@ def run(args: Namespace) -> Answer:
             raise ValueError(
                 f"the data has {data.X.shape[1]} columns, but the model has "
                 f"{model.centers.shape[1]}"
-            )
-        if model.scaling and is_sparse(data.X):
-            raise ValueError(
-                "the model standardizes its columns, which would make a sparse matrix dense"
             )
         sizes = np.bincount(
             write_labels(data, model, model.scaling, args, stage), minlength=len(model.centers)

@@ -1,38 +1,43 @@
 """``fastlloyd choose-k``."""
 
 import math
-import sys
 from argparse import Namespace
+from contextlib import nullcontext
 
 from ...workflows.choose_k import choose_k
-from .console import Answer
+from .console import Answer, say
 from .dataset import open_dataset
+from .flags import FLAGS, options_of
+from .publish import CHECKPOINT, FIT_RESULTS, staged
+from .results import write_results
+
+#: The options that it takes. A start from a file has one k, and the criteria need full, local fits.
+OPTIONS = [name for name in FLAGS if name not in ("init", "batch_size", "device")]
 
 
 def run(args: Namespace) -> Answer:
     """Try several numbers of clusters, and show what each criterion picks."""
-    with open_dataset(args) as data:
-        choice = choose_k(
-            data.X,
-            args.k,
-            sample_weight=data.weights,
-            metric=args.metric,
-            random_state=args.seed,
-            n_threads=args.threads,
-            progress=sys.stderr.isatty(),
-            max_iter=args.max_iter,
-            tol=args.tol,
-            train_size=args.train_size,
-            refine=args.refine,
-        )
+    options = options_of(args)
+    keywords = {name: getattr(options, name) for name in (*OPTIONS, "progress")}
+    del keywords["standardize"]  # done once, in reading
+    inputs = [*args.files, *filter(None, [args.weights])]
+    names = CHECKPOINT, *FIT_RESULTS
+    with (
+        staged(args.out, names, inputs, args.force) if args.out else nullcontext() as stage,
+        open_dataset(args, stage) as data,
+    ):
+        choice = choose_k(data.X, args.ks, sample_weight=data.weights, **keywords)
+        repeat = f"-k K{' --refine' * options.refine} --seed {options.random_state}"
+        text = f"{choice!r}\nTo repeat any k, give fit the same files and options, and {repeat}"
+        if stage:
+            if choice.best is None:
+                say(text)
+                raise ValueError(f"no k is suggested, so nothing is saved in {args.out}: use fit")
+            write_results(choice.results[choice.best], data, args, stage)
+            text += f"\nThe results for k = {choice.best} are in {args.out}"
     table = {
-        name: [v if math.isfinite(v) else None for v in values.tolist()]
+        name: [value if math.isfinite(value) else None for value in values.tolist()]
         for name, values in choice.table.items()
     }
-    return {
-        **data.describe(),
-        "best": choice.best,
-        "picks": choice.picks,
-        "notes": choice.notes,
-        "table": table,
-    }, repr(choice)
+    verdict = {"best": choice.best, "picks": choice.picks, "notes": choice.notes}
+    return {**data.describe(), **verdict, "table": table, "repeat": repeat}, text

@@ -12,6 +12,10 @@ from ...data.checks import is_sparse
 from ...workflows.kmeans import kmeans
 from .console import Answer
 from .dataset import open_dataset
+from .flags import options_of
+
+#: The options that every run shares.
+OPTIONS = "random_state", "max_iter", "tol", "metric", "n_threads"
 
 
 def _race(X: Any, k: int, max_iter: int, **options: Any) -> Answer:
@@ -62,17 +66,10 @@ def _race(X: Any, k: int, max_iter: int, **options: Any) -> Answer:
 
 def run(args: Namespace) -> Answer:
     """Time each algorithm, and check that all give Lloyd's answer."""
+    options = options_of(args)
     with open_dataset(args) as data:
-        return _race(
-            data.X,
-            args.k,
-            sample_weight=data.weights,
-            metric=args.metric,
-            random_state=args.seed,
-            max_iter=args.max_iter,
-            tol=args.tol,
-            n_threads=args.threads,
-        )
+        shared = {name: getattr(options, name) for name in OPTIONS}
+        return _race(data.X, options.n_clusters, sample_weight=data.weights, **shared)
 
 
 def demo(args: Namespace) -> Answer:
@@ -81,4 +78,4 @@ def demo(args: Namespace) -> Answer:
     X = random.normal(size=(100, 32))[random.randint(100, size=50_000)] + random.normal(
         size=(50_000, 32)
     )
-    return _race(X.astype(np.float32), 256, 300, random_state=0, n_threads=args.threads)
+    return _race(X.astype(np.float32), 256, 300, random_state=0, n_threads=args.n_threads)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
-from ...data.checks import is_remote, is_sparse
-from ...workflows.result import Scaling
+from ...data.blocks import collect
+from ...workflows.kmeans import Inputs
+from ...workflows.scaling import Scaling, standardize
 from . import arrays, remote
-from .blocks import blocks_of, collect, standard_scaling
 from .console import listed, say
 from .formats import are_tables
 
@@ -30,6 +30,11 @@ class Dataset:
     left_out: dict[str, str] = field(default_factory=dict)
     kept: Array | None = None
     notes: list[str] = field(default_factory=list)
+    reading: dict[str, Any] | None = None
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.X, self.weights, self.columns, self.scaling)
 
     @property
     def dropped(self) -> int:
@@ -43,16 +48,15 @@ class Dataset:
             "left_out": self.left_out,
         }
 
-    def standardize(self, scratch: Path | None) -> None:
-        if is_sparse(self.X):
-            raise ValueError("--standardize would make a sparse matrix dense")
-        scaling = self.scaling = standard_scaling(self.X)
-        if is_remote(self.X):
-            self.X = scaling.apply(self.X)
-        else:
-            self.X = collect(
-                map(scaling.apply, blocks_of(self.X)), self.X.shape, np.float64, scratch
-            )
+
+def _reading(files: list[Any], id_column: str | None) -> dict[str, Any]:
+    """What a model keeps for ``assign``: the ID column, and whatever the files agree on."""
+    items = [item for file in files for item in file.reading.items()]
+    reading = dict(items)
+    disputed = {name for name, value in items if value != reading[name]}
+    return {name: reading[name] for name in reading if name not in disputed} | {
+        "id_column": id_column
+    }
 
 
 def _read_table(
@@ -69,6 +73,7 @@ def _read_table(
             table.notes.append(f"The model's ID column {fitted!r} is absent: rows are numbered.")
     plan, left_out, kept = plan_columns(table, args)
     data = Dataset(None, None, None, table, list(plan.widths), left_out, kept, [*table.notes])
+    data.reading = _reading(table.files, args.id_column)
     if on_cluster and kept.any():
         data.X, data.weights = remote.read_parquet(table.files, plan)
     else:
@@ -128,5 +133,5 @@ def open_dataset(args: Namespace, scratch: Path | None = None) -> Iterator[Datas
         for note in data.notes:
             say(note)
         if args.standardize:
-            data.standardize(scratch)
+            data.X, data.scaling = standardize(data.X, scratch)
         yield data

@@ -14,11 +14,12 @@ import numpy as np
 
 from ...arrays import Array
 from ...backends import make_team, open_source
-from ...data.checks import is_remote, refuse_direction, refuse_values
+from ...data.blocks import blocks_of
+from ...data.checks import as_centers, is_remote, refuse_direction, refuse_values
 from ...extras import require
 from ...workflows.progress import progress_bar
-from ...workflows.result import KMeansResult, Scaling
-from .blocks import blocks_of
+from ...workflows.result import KMeansResult
+from ...workflows.scaling import Scaling, rescale
 from .dataset import Dataset
 from .formats import is_parquet
 
@@ -35,12 +36,12 @@ def as_text(cell: Any) -> Any:
 def _assigned(
     X: Any, model: KMeansResult, scaling: Scaling | None, args: Namespace
 ) -> Iterator[tuple[Array, Array]]:
-    centers = model.centers.astype(np.float64)
+    centers = as_centers(model.centers, "centers", model.centers.shape[1])
     metric = model.settings["metric"]
-    team = make_team(args.threads)
+    team = make_team(args.n_threads)
     first = 0
     for block in [X] if is_remote(X) else blocks_of(X):
-        block = scaling.apply(block) if scaling else block
+        block = rescale(block, scaling) if scaling else block
         try:
             with open_source(block, None, metric, team, args.device) as source:
                 labels, distances = source.nearest(centers, 1)

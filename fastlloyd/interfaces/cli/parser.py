@@ -5,10 +5,10 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from ...algorithms import ALGORITHMS
-from ...backends import METRICS
 from ...version import __version__
+from ...workflows.options import Options
 from . import assign, choose, compare, example, fit
+from .flags import FLAGS, add_flags, positive
 from .formats import shards
 
 _EXIT_CODES = (
@@ -21,14 +21,8 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
-
-
 def _count(text: str) -> int:
-    return 0 if text == "0" else _positive(text)
+    return 0 if text == "0" else positive(text)
 
 
 def _character(text: str) -> str:
@@ -43,12 +37,8 @@ class _Files(argparse.Action):
         namespace.files = [file for path in paths for file in shards(path)]
 
 
-def _rows_or_share(text: str) -> int | float:
-    return int(text) if text.isdecimal() else float(text)
-
-
 def _ks(text: str) -> list[int]:
-    spans = [[_positive(end.strip()) for end in part.split("-", 1)] for part in text.split(",")]
+    spans = [[positive(end.strip()) for end in part.split("-", 1)] for part in text.split(",")]
     if sum(max(span[-1] - span[0], 0) + 1 for span in spans) > 1000:
         raise argparse.ArgumentTypeError("at most 1,000 values of k can be tried")
     return [k for span in spans for k in range(span[0], span[-1] + 1)]
@@ -107,58 +97,33 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
     )
     add("--exclude", type=_names, default=[], metavar="A,B", help="columns to leave out")
     add("--keep-totals", action="store_true", help="cluster a last row that looks like totals")
-    add(
-        "--standardize",
-        action=argparse.BooleanOptionalAction,
-        help="scale each column to mean 0 and variance 1, or confirm that you want no scaling",
-    )
     add("--weights", type=Path, metavar="FILE", help="a .npy file with a weight for each row")
     add("--weight-column", metavar="NAME", help="a column with a weight for each row")
-    add(
-        "--metric",
-        choices=METRICS,
-        default="euclidean",
-        help="cosine clusters the rows' directions",
-    )
-    add(
-        "--cosine",
-        dest="metric",
-        action="store_const",
-        const="cosine",
-        help="short for --metric cosine",
-    )
 
 
-def _add_output(parser: Any) -> None:
+def _add_output(parser: Any, required: bool = True, report: bool = True) -> None:
     add = parser.add_argument_group("writing").add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    add("--out", type=Path, required=required, metavar="DIR", help="the folder for the results")
     add("--force", action="store_true", help="replace earlier results there")
     add(
         "--labels-format",
         choices=["csv", "parquet"],
         help="for a table's labels (default: as the input)",
     )
-    add = parser.add_argument_group("where to run").add_argument
-    add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda runs on an NVIDIA GPU")
-    add(
-        "--scheduler",
-        metavar="ADDRESS",
-        help="run on this Dask cluster, whose workers read the .npy or Parquet files",
-    )
-    add(
-        "--workers",
-        type=_positive,
-        metavar="N",
-        help="run on N Dask workers started on this machine",
-    )
+    if report:
+        add("--no-report", dest="report", action="store_false", help="write no report.html")
 
 
-def _add_search(parser: Any) -> Any:
-    add = parser.add_argument_group("clustering").add_argument
-    add("--seed", type=int, default=0, help="the same seed gives the same result (default: 0)")
-    add("--max-iter", type=_positive, default=300, metavar="N", help="default: 300")
-    add("--tol", type=float, default=1e-4, help="stop at shifts this small (default: 1e-4)")
-    return add
+def _add_cluster(parser: Any) -> None:
+    add = parser.add_argument_group("on a Dask cluster").add_argument
+    add("--scheduler", metavar="ADDRESS", help="its workers read the .npy or Parquet files")
+    add("--workers", type=positive, metavar="N", help="start N workers on this machine")
+
+
+def _add_k(group: Any) -> None:
+    group.add_argument(
+        "-k", dest="n_clusters", type=positive, required=True, metavar="K", help="how many clusters"
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -173,60 +138,14 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=run.__doc__, description=run.__doc__, epilog=_EXIT_CODES
         )
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
-        sub.add_argument(
-            "--threads", type=_positive, metavar="N", help="default: all that are allowed"
-        )
-        sub.set_defaults(run=run, scheduler=None, workers=None)
+        sub.set_defaults(run=run, scheduler=None, workers=None, device=Options.device)
         return sub
 
     sub = command("fit", fit.run)
     _add_input(sub)
-    add = _add_search(sub)
-    add("-k", type=_positive, required=True, help="the number of clusters")
-    add(
-        "--init",
-        default="k-means++",
-        help="k-means++ (default), k-means||, random, or a .npy file of centres",
-    )
-    add(
-        "--n-init",
-        type=_positive,
-        default=1,
-        metavar="N",
-        help="restarts; the best is kept (default: 1)",
-    )
-    add(
-        "--algorithm",
-        choices=["auto", *ALGORITHMS],
-        default="auto",
-        help="changes speed, never the result",
-    )
-    add(
-        "--empty",
-        choices=["relocate", "keep"],
-        default="relocate",
-        help="what an empty cluster does",
-    )
-    add(
-        "--train-size",
-        type=_rows_or_share,
-        metavar="N",
-        help="train on N random rows, or a share such as 0.1",
-    )
-    add("--refine", action="store_true", help="search for a better optimum")
-    add("--verify", action="store_true", help="check every step against plain Lloyd (slow)")
-    add(
-        "--mini-batch",
-        type=_positive,
-        nargs="?",
-        const=1024,
-        metavar="ROWS",
-        help="learn from random batches (of 1024 rows by default)",
-    )
+    _add_k(add_flags(sub, FLAGS))
     _add_output(sub)
-    sub.add_argument(
-        "--no-report", dest="report", action="store_false", help="write no report.html"
-    )
+    _add_cluster(sub)
     sub.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
     sub.add_argument(
         "--checkpoint-every", type=float, default=30, metavar="SECONDS", help="default: 30"
@@ -237,31 +156,21 @@ def build_parser() -> argparse.ArgumentParser:
         "model", type=Path, metavar="MODEL", help="a model file, or the folder of a fit"
     )
     _add_input(sub, fitting=False)
-    _add_output(sub)
+    add_flags(sub, ["device", "n_threads"])
+    _add_output(sub, report=False)
+    _add_cluster(sub)
 
     sub = command("choose-k", choose.run)
     _add_input(sub)
-    add = _add_search(sub)
-    add(
-        "-k", type=_ks, default="2-10", metavar="KS", help="such as 2-20 or 8,16,32 (default: 2-10)"
+    add_flags(sub, choose.OPTIONS, refine=True).add_argument(
+        "-k", dest="ks", type=_ks, default="2-10", help="such as 2-20 or 8,16,32 (default: 2-10)"
     )
-    add(
-        "--train-size",
-        type=_rows_or_share,
-        metavar="N",
-        help="train on N random rows, or a share such as 0.1",
-    )
-    add(
-        "--refine",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="search for better optima (the default)",
-    )
+    _add_output(sub, required=False)
 
     sub = command("compare", compare.run)
     _add_input(sub)
-    _add_search(sub)("-k", type=_positive, required=True, help="the number of clusters")
+    _add_k(add_flags(sub, ["standardize", *compare.OPTIONS]))
 
-    command("demo", compare.demo)
+    add_flags(command("demo", compare.demo), ["n_threads"])
     command("example", example.run).add_argument("file", type=Path, metavar="FILE.csv")
     return parser

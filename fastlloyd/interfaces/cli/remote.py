@@ -42,7 +42,7 @@ def connect(args: Namespace) -> Iterator[bool]:
         with distributed.Client(args.scheduler):
             yield True
         return
-    threads = args.threads or max(1, default_threads() // args.workers)
+    threads = args.n_threads or max(1, default_threads() // args.workers)
     local = {
         "host": "127.0.0.1",
         "dashboard_address": None,
