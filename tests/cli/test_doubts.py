@@ -89,6 +89,7 @@ def test_a_mark_groups_thousands_only_where_something_shows_it(cli, lines, first
         ("created_at", 1_700_000_000_000 + STARS * 10**9),
         ("month", 202400 + STARS),
         ("x", 20240101 + STARS * 100),
+        ("x", 9_012_024 + STARS * 10**6),
         ("x", 20240101120000 + STARS),
     ],
 )
@@ -130,6 +131,8 @@ UNREADABLE = {
     "nested.parquet": each(lambda v: [v.tolist()]),
     "struct.parquet": each(lambda v: {"type": 1, "values": v.tolist()}),
     "counts.parquet": each(lambda v: dict(zip("uvwxyz", (v * 99).astype(int), strict=True))),
+    "bits.parquet": each(lambda v: (v > 0).tolist()),
+    "commas.csv": each(lambda v: np.array2string(v).replace(".", ",")),
     "strings.parquet": each(lambda v: list(map(str, v))),
 }
 
@@ -151,6 +154,24 @@ def test_a_short_list_does_not_displace_the_other_columns(cli):
     command = f"fit {save('t.parquet', a=A, b=B, place=VECTORS[:, 2:4].tolist())} -k 2 --out o"
     assert "vectors in 'place', and numbers in 'a', 'b'" in cli(command, expect=2).errors
     assert cli(f"{command} --columns a,b,place").json["inertia"] == inertia(VECTORS[:, :4])
+
+
+@pytest.mark.parametrize("vector", [None, [], [np.nan] * 6])
+def test_vectors_that_are_all_missing_stop_the_run(cli, vector):
+    save("t.parquet", stars=STARS, e=pa.array([vector] * 40, pa.list_(pa.float32())))
+    assert "'e'" in cli("fit t.parquet -k 2 --out o", expect=2).errors
+
+
+@pytest.mark.parametrize("names", ["7,3,5", "-1,0,1", "0.3,0.2,0.1", "400.5,410,450.5"])
+def test_names_that_are_numbers(cli, names):
+    write(" / ".join([names, *(",".join(map(str, row)) for row in VECTORS[:, :3])]))
+    assert "--header" in cli(FIT, expect=2).errors
+    assert cli(f"{FIT} --header").json["columns"] == names.split(",")
+
+
+def test_a_table_above_another_is_no_title(cli):
+    write("a,b / 1.5,2 / c,d,e / 7,8,1 / 2,3,4 / 5,6,1.5")
+    assert "--skip-lines" in cli(FIT, expect=2).errors
 
 
 def test_ordinary_text_is_no_vector(cli):
@@ -185,7 +206,8 @@ def test_ids_pass_through_untouched(cli, ids):
     cli(f"{command} o")
     assert pq.read_table("o/labels.parquet")["key"].combine_chunks().equals(ids)
     cli(f"{command} p --labels-format csv")
-    assert pd.read_csv("p/labels.csv", dtype=str).key.nunique() == 40
+    written = pd.read_csv("p/labels.csv", dtype=str).key
+    assert written.tolist() == list(map(str, ids.to_pylist()))
 
 
 @pytest.mark.parametrize("file", ["t.csv", "t.parquet"])

@@ -191,6 +191,7 @@ def test_doubt_stops_the_run_and_names_the_flag(cli, text, message, settles):
         (CLEAN + "x,1\n", "", "most have 5, but 'x,1' has 2"),
         (CLEAN.replace("visits", "spend"), "", "more than one column named 'spend'"),
         (CLEAN, "--columns spend,cost", "no column named 'cost'"),
+        (CLEAN, "--columns spend --id-column spend", "none of the columns"),
         (CLEAN, "--columns name", "'name' holds no numbers"),
         (CLEAN.partition("\n")[0], "", "no rows"),
         ("", "", "no rows"),
@@ -331,3 +332,13 @@ def test_settings_repeat_a_standardized_fit(cli):
     model = fastlloyd.load("o")
     again = fastlloyd.kmeans(TABLE[model.columns], **model.settings)
     assert again.inertia == model.inertia and again.labels.tolist() == labels().cluster.tolist()
+
+
+def test_batches_keep_rows_and_labels_together(cli, monkeypatch):
+    write(changed("spend", "", row=30).replace("\nZoë 9,", "\n,,,," * 5 + "\nZoë 9,"))
+    command = "fit t.csv t.csv -k 3 --drop-missing --out"
+    cli(f"{command} whole")
+    monkeypatch.setattr("fastlloyd.interfaces.cli.tables._BATCH_CELLS", 10)
+    cli(f"{command} o")
+    assert labels().equals(labels("whole"))
+    assert labels().row[labels().cluster.isna()].tolist() == ["36", "81"]

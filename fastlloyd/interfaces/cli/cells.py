@@ -1,6 +1,5 @@
 """From a table's cells, as Arrow arrays, to numbers. Whatever is not a finite number is NaN."""
 
-import contextlib
 import re
 from typing import Any
 
@@ -15,8 +14,7 @@ BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " \xa0\u202f'’"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_VECTOR = rf"[\[({{]\s*{_PLAIN}((\s*,\s*|\s+){_PLAIN})+\s*[\])}}]"
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
+_VECTOR = rf"[\[({{]\s*{_PLAIN}((,{_PLAIN})+|(\s*,\s+{_PLAIN})+|(\s+{_PLAIN})+)\s*[\])}}]"
 
 
 def number_pattern(decimal: str) -> str:
@@ -36,6 +34,10 @@ def is_text(kind: Any) -> bool:
 
 def is_numeric(kind: Any) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_vector(kind: Any) -> bool:
+    return pa.types.is_nested(kind) and is_numeric(getattr(kind, "value_type", kind))
 
 
 def mask(flags: Any) -> Array:
@@ -72,7 +74,7 @@ def to_vectors(cells: Any) -> Any:
         cells = tidy(cells)
         cells = pc.utf8_trim(pc.if_else(matches(cells, _VECTOR), cells, None), "[](){} \t\r\n")
         return pc.split_pattern_regex(cells, r"[\s,]+")
-    return cells if isinstance(cells.type, _LISTS) and is_numeric(cells.type.value_type) else None
+    return cells if is_vector(cells.type) else None
 
 
 def _finite(cells: Any) -> Array:
@@ -82,9 +84,10 @@ def _finite(cells: Any) -> Array:
 
 def plain_numbers(cells: Any) -> Array | None:
     """The numbers, if every cell is one as programs write them, or null."""
-    with contextlib.suppress(pa.ArrowInvalid):
+    try:
         return _finite(cells)
-    return None
+    except pa.ArrowInvalid:
+        return None
 
 
 def to_numbers(cells: Any, decimal: str, width: int = 1) -> Array:

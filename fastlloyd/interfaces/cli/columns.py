@@ -49,7 +49,7 @@ def _choose(
     profiles: list[Profile], fitting: bool, left_out: dict[str, str], found: list[str]
 ) -> list[Profile]:
     """The columns to use. Adds the others to ``left_out``, and their doubts to ``found``."""
-    vectors, numeric = [p for p in profiles if p.is_vector and p.numbers], []
+    vectors, numeric = [p for p in profiles if p.is_vector], []
     for profile in profiles:
         if not (profile.numbers or profile.words) or profile.is_flag:
             left_out[profile.name] = "true or false" if profile.is_flag else "empty"

@@ -21,7 +21,7 @@ _TIME_NAME = re.compile(
     r"date|day|time|birth|month|stamp|creat|modif|expir|sign|\w{3}ed\b|\b(ts|epoch|born|since"
     r"|when|period|week|start|end|due|deadline|last|first|at|on|tag|zeit|jour|d[ií]a|serial)\b"
 )
-_CALENDAR = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?(\.0+)?"
+_CALENDAR = r"((19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|[0-3]?\d[0-3]\d(19|20)\d\d)(\.0+)?"
 _VECTOR_NAME = re.compile(r"\b(emb|embed(ding)?s?|vec|vectors?|features)( \d+| b64| json)?$")
 _PACKED = (  # two decimals in a row; whole numbers in a list or an object; bytes spelled out
     r"(?s)(.*[^\d.])?\d*\.\d+(e[-+]?\d+)?[\s,;|'\"\[\]]+(\w+['\"]?[:=,]\s*)?-?\d*\.\d+([^\d.].*)?",
@@ -87,7 +87,7 @@ def about_others(profile: Profile, beside_vectors: bool) -> str | None:
             f"column {profile.name!r} has numbers in a form that cannot be read, such as "
             f"{profile.stray[1][:40]!r}: save plain numbers, or leave it out with --exclude"
         )
-    packed = re.search("binary|float|double|(list|struct|map)<.*int", str(profile.kind))
+    packed = re.search("binary|float|double|(list|struct|map)<.*(int|bool)", str(profile.kind))
     named = _VECTOR_NAME.search(_words(profile.name))
     if packed or named or 5 * _count(profile, *_PACKED) >= len(profile.sample):
         return (

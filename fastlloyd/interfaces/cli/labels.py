@@ -6,6 +6,7 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 def as_text(cell: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    if isinstance(cell, Decimal | bytes):  # in full, and not as Python shows them
+        return cell.hex() if isinstance(cell, bytes) else format(cell, "f")
     risky = isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell)
     return "'" + cell if risky else cell
 

@@ -3,11 +3,13 @@
 import csv
 import re
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from statistics import multimode
 from typing import Any
+
+import numpy as np
 
 from .cells import BLANKS, is_number
 
@@ -16,20 +18,22 @@ _TOP_ROWS, _LONGEST_FIELD = 100, 1 << 24
 _QUOTE_HINT = "If its quotation marks are only text, give --quote ''"
 
 
-def _ascends(row: Row) -> bool:
-    values = [float(cell.replace(",", ".")) for cell in row if re.fullmatch(r"\d+[.,]?\d*", cell)]
-    return len(values) > 2 and values == sorted(values)
+def _value(cell: str) -> float:
+    return float(cell.replace(",", ".")) if re.fullmatch(r"-?\d+[.,]?\d*", cell) else np.nan
 
 
 def _is_header(row: Row, below: list[Row]) -> bool | None:
-    """None if it has numbers that could be names: years, codes, or the steps of a scale."""
+    """None if its numbers could be names: whole, evenly spaced, or far from those below."""
     if not (numbers := [cell for cell in row if is_number(cell)]):
         return True
     words = [j for j, cell in enumerate(row) if cell and not is_number(cell)]
     named = any(is_number(other[j]) for other in below for j in words)
-    scale = _ascends(row) and not all(map(_ascends, below))
-    nameable = len(set(numbers)) == len(numbers) and (scale or all(map(str.isdigit, numbers)))
-    return None if named or nameable else False
+    values = np.array([list(map(_value, other)) for other in (row, *(below or [row]))])
+    low, high = np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
+    far = 2 * np.sum(abs(values[0] - (low + high) / 2) > 2 * (high - low)) >= len(numbers)
+    even = len(numbers) > 2 and np.ptp(np.diff(list(map(_value, numbers)))) < 1e-9
+    nameable = even or (far and len(below) >= 5) or all(map(str.isdigit, numbers))
+    return None if named or (nameable and len(set(numbers)) == len(numbers)) else False
 
 
 class TextTable:
@@ -39,18 +43,18 @@ class TextTable:
         head = list(islice(lines, self._skipped, self._skipped + _TOP_ROWS))
         head[:1] = (line.removeprefix("\ufeff") for line in head[:1])
         # The delimiter splits the most rows alike. Commas lose ties: they may be decimal marks.
-        candidates = given.delimiter or "\t;|," + fitted.get("delimiter", "")
-        shapes = {mark: self._shape(head, mark) for mark in candidates}
-        best = max(shapes, key=lambda mark: shapes[mark][0])
-        self.width = shapes[best][1]
-        self.delimiter = best if self.width > 1 else given.delimiter or ","
+        marks = given.delimiter or "\t;|," + fitted.get("delimiter", "").strip("\t;|,")
+        shapes = Counter((mark, len(row)) for mark in marks for row in self._parse(head, mark))
+        ranks = {(m, n): (count, -marks.index(m), n) for (m, n), count in shapes.items() if n > 1}
+        unsplit = given.delimiter or ",", 1
+        self.delimiter, self.width = max(ranks, key=ranks.__getitem__, default=unsplit)
         records = self._records(chain(head, lines))
         if not (top := list(islice(records, _TOP_ROWS))):
             raise ValueError(f"{path} has no rows")
         rows = [[cell.strip() for cell in row] for row in top]
         self.titles = self._count_titles(rows)
         first, *below = map(self._full, rows[self.titles :])
-        known = given.header, _is_header(first, below), fitted.get("header")
+        known = given.header, _is_header(first, below[:30]), fitted.get("header")
         if known == (None, None, None):
             doubt = f"the first row of {path} could be column names or data"
             self.doubts["header"] = f"{doubt}: give --header or --no-header"
@@ -59,18 +63,10 @@ class TextTable:
         self.names = [name or f"unnamed{j}" for j, name in enumerate(names, 1)]
         self.rows = map(self._full, chain(top[self.titles + self.header :], records))
 
-    def _parse(self, lines: Iterable[str], delimiter: str, strict: bool) -> Any:
+    def _parse(self, lines: Iterable[str], mark: str, **rules: Any) -> Any:
         csv.field_size_limit(_LONGEST_FIELD)
         quote = '"' if self.given.quote is None else self.given.quote or None
-        return csv.reader(
-            lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=strict
-        )
-
-    def _shape(self, lines: list[str], delimiter: str) -> tuple[int, int]:
-        """How many rows have the commonest number of fields above one, and that number."""
-        widths = [len(row) for row in self._parse(lines, delimiter, False) if len(row) > 1]
-        width = max(multimode(widths), default=1)
-        return widths.count(width), width
+        return csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True, **rules)
 
     def _joins_rows(self, record: Row) -> bool:
         """Whether two of its lines are as wide as rows, with a number or gap at the same place."""
@@ -82,7 +78,7 @@ class TextTable:
 
     def _records(self, lines: Iterable[str]) -> Iterator[Row]:
         """All but blank lines. Two stray quotes, such as ditto marks, join the rows between."""
-        reader, read = self._parse(lines, self.delimiter, True), 0
+        reader, read = self._parse(lines, self.delimiter, strict=True), 0
         try:
             for row in reader:
                 watched = self.given.quote is None and "quote" not in self.doubts
@@ -114,10 +110,11 @@ class TextTable:
             return 0
         widest = max(sum(map(bool, row)) for row in top)
         for count, row in enumerate(top):
-            if len(row) == self.width and (row[-1] or 2 * sum(map(bool, row)) > widest):
-                if not count or not any(map(is_number, row)):
-                    return count
-                self._full(top[count - 1])
+            full = len(row) == self.width and (row[-1] or 2 * sum(map(bool, row)) > widest)
+            if full and not (count and any(map(is_number, row))):
+                return count
+            if full or sum(map(is_number, row)) > 1:  # data has begun
+                self._full(top[max(count - 1, 0)])
                 break
         remedy = "give --skip-lines with their number (0 for none), or --no-header"
         raise ValueError(f"{self.path} seems to have titles but no header of words: {remedy}")

@@ -12,8 +12,8 @@ from .flags import FLAGS, add_flags, positive
 from .formats import shards
 
 _EXIT_CODES = (
-    "exit codes: 0 done; 2 bad arguments or input; 3 the output cannot be written, or would "
-    "replace earlier results; 4 algorithms disagreed; 130 interrupted"
+    "exit codes: 0 done; 2 bad arguments or input; 3 the output cannot be written, is in use, or "
+    "would replace earlier results; 4 algorithms disagreed; 130 interrupted"
 )
 
 

@@ -19,10 +19,9 @@ def find_decimal(file: File, names: list[str], fitted: dict[str, Any]) -> str | 
     """
     shown, unclear, grouped = dict[str, str](), dict[str, str](), False
     point_may_group = file.reading.get("delimiter") == ";" or fitted.get("decimal") == ","
+    names = [n for n in names if cells.is_text(cells.unwrap(cells.pa.nulls(0, file.types[n])).type)]
     for columns, _, _ in file.batches(names):
         for name, column in zip(names, map(cells.unwrap, columns), strict=True):
-            if not cells.is_text(column.type):
-                continue
             if "." in shown and cells.plain_numbers(column) is not None:  # nothing new to learn
                 continue
             column = cells.tidy(column).drop_null()
@@ -55,12 +54,12 @@ def find_decimal(file: File, names: list[str], fitted: dict[str, Any]) -> str | 
 
 class Profile:
     def __init__(self, name: str, kind: Any) -> None:
-        self.name, self.kind, self.is_vector, self.is_flag = name, kind, False, False
+        self.name, self.kind, self.is_flag = name, kind, False
+        self.is_vector = cells.is_vector(kind)
         self.rows = self.numbers = self.words = 0  # the rest are blank
         self.low, self.high, self.mean, self.scatter = math.inf, -math.inf, 0.0, 0.0
         self.whole, self.width, self.lengths = True, 1, set[int]()
-        #: The first cells that are filled, as text.
-        self.sample: list[str] = []
+        self.sample: list[str] = []  # the first cells that are filled, as text
         #: The rows without a number, the first one that holds something else, and the last cell.
         self.gaps: list[Array | range] = []
         self.stray: tuple[int, str] | None = None
@@ -75,7 +74,8 @@ class Profile:
         if not self.sample and len(head := cells.tidy(column).drop_null()[:_SAMPLE_CELLS]):
             vectors, self.is_flag = cells.to_vectors(head), cells.are_flags(head)
             self.is_vector = vectors is not None and 2 * vectors.null_count < len(head)
-            self.sample = [str(cell) for cell in head[: 1 if self.is_vector else None]]
+            unshown = self.is_vector or cells.pa.types.is_temporal(head.type)
+            self.sample = [""] if unshown else list(map(str, head))
         if self.is_vector and (vectors := cells.to_vectors(column)) is not None:
             self.lengths.update(filter(None, vectors.value_lengths().unique().to_pylist()))
             self.width = max(self.lengths, default=1)

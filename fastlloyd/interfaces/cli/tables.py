@@ -37,7 +37,7 @@ class File:
     def batches(self, names: list[str], first: int = 1) -> Iterator[Batch]:
         """The cells of some columns, a run of rows at a time."""
         vectors = any(pa.types.is_nested(self.types[name]) for name in names)
-        size, done = _BATCH_VECTORS if vectors else max(1, _BATCH_CELLS // len(names)), 0
+        size, done = _BATCH_VECTORS if vectors else 1 + _BATCH_CELLS // (1 + len(names)), 0
         with _named_errors(self.path), pq.ParquetFile(self.parquet, pre_buffer=False) as file:
             for batch in filter(len, file.iter_batches(size, columns=names)):
                 batch.validate(full=True)
