@@ -4,7 +4,10 @@ import importlib
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from ..data.checks import as_choice, as_count, as_matrix, as_weights, is_remote, is_sparse
+from ..data.intake import as_rows
 from ..data.weights import scale_weights
 from ..kernels.runtime.threads import Team
 from ..protocols import Source
@@ -22,6 +25,7 @@ def make_team(n_threads: Any) -> Team:
 
 def local_source(X: Any, sample_weight: Any, metric: str, team: Team) -> InMemory:
     spherical = as_choice(metric, "metric", METRICS) == "cosine"
+    X = X if isinstance(X, np.ndarray) else as_rows(X)[0]
     X = as_csr(X) if is_sparse(X) else as_matrix(X, "X")
     weights = scale_weights(
         team, None if sample_weight is None else as_weights(sample_weight, X.shape[0])

@@ -2,55 +2,45 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..kernels.exact.rows import DTYPES
+from .containers import is_on_gpu as is_on_gpu
+from .containers import is_remote as is_remote
+from .containers import is_sparse as is_sparse
+from .containers import place, readable_type, real_array
+from .tables import Table, open_table
 
 #: Within this range, no weighted sum of squared distances leaves float64's.
 LARGEST, SMALLEST = 1e100, 1e-100
 MAX_ROWS, MAX_COLUMNS = 2**31 - 64, 2**20
 
 
-def is_sparse(X: Any) -> bool:
-    return hasattr(X, "tocsr") and hasattr(X, "nnz")
+def _is_readable(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype in DTYPES
 
 
-def is_remote(X: Any) -> bool:
-    """Whether this is a Dask collection. xarray's arrays pose as one even when they hold none."""
-    return hasattr(type(X), "__dask_graph__") and getattr(X, "chunks", ()) is not None
-
-
-def is_on_gpu(X: Any) -> bool:
-    return not is_remote(X) and hasattr(X, "__cuda_array_interface__")
+def _table_rows(table: Table, name: str) -> Array:
+    """The values are checked here, where their columns still have names."""
+    rows, origins = table.join(name)
+    floats = rows.size and rows.dtype.kind == "f"
+    if floats and not max(float(rows.max()), -float(rows.min())) <= LARGEST:
+        refuse_values(rows, name, columns=origins)
+    return rows
 
 
 def as_numbers(value: Any, name: str) -> Array:
-    """An array of real numbers, of a type that the kernels read."""
-    if np.ma.isMaskedArray(value) and value.mask.any():
-        row = np.argwhere(np.atleast_1d(value.mask))[0, 0]
-        raise ValueError(f"{name} has a masked (missing) value in row {row}")
-    if is_on_gpu(value):  # small arguments, such as centres, may come from a GPU
-        value = value.detach().cpu() if hasattr(value, "detach") else value.get()
-    try:
-        array = np.asarray(value.toarray() if is_sparse(value) else value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-    if array.dtype.kind == "O":
-        for position, item in np.ndenumerate(array):
-            if not isinstance(item, numbers.Number | np.bool_) or isinstance(item, complex):
-                place = ", column ".join(map(str, position))
-                place = f" in row {place}" if place else ""
-                raise TypeError(f"{name} must hold real numbers, but has {item!r}{place}")
-    elif array.dtype.kind not in "biuf":
-        kind = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind, array.dtype)
-        raise TypeError(f"{name} must hold real numbers, not {kind}")
-    native = array.dtype.newbyteorder("=")
+    """An array of real numbers, of a type that the kernels read, from any container."""
+    if _is_readable(value):
+        return value
+    value = open_table(value)
     with np.errstate(over="ignore"):
-        return array.astype(native if native in DTYPES else np.float64, copy=False)
+        array = _table_rows(value, name) if isinstance(value, Table) else real_array(value, name)
+        return array.astype(readable_type(array.dtype), copy=False)
 
 
 def check_shape(shape: tuple[int, ...], name: str, max_columns: int = MAX_COLUMNS) -> None:
@@ -66,8 +56,7 @@ def check_shape(shape: tuple[int, ...], name: str, max_columns: int = MAX_COLUMN
             raise ValueError(f"{name} has {size:,} {what}; the limit is {limit:,}")
 
 
-def as_matrix(value: Any, name: str) -> Array:
-    """A matrix with contiguous rows: ``value`` itself wherever possible."""
+def _check_before_copying(value: Any, name: str) -> None:
     if is_remote(value):
         raise TypeError(
             f"{name} is a Dask collection, which only kmeans, nearest, predict and KMeans's fit "
@@ -77,30 +66,42 @@ def as_matrix(value: Any, name: str) -> Array:
         raise TypeError(
             f"{name} is on a GPU: use device='cuda' with kmeans, KMeans, nearest or predict"
         )
-    if hasattr(value, "shape"):
-        check_shape(tuple(value.shape), name)  # before any copy is made
-    X = as_numbers(value, name)
+    if len(getattr(value, "shape", ())) > 1:  # one dimension may be a column of vectors
+        check_shape(tuple(value.shape), name)
+
+
+def as_matrix(value: Any, name: str) -> Array:
+    """A matrix with contiguous rows: ``value`` itself wherever possible."""
+    X = value
+    if not _is_readable(value):
+        _check_before_copying(value, name)
+        X = as_numbers(value, name)
     check_shape(X.shape, name)
     return X if X.strides[1] == X.itemsize or X.shape[1] == 1 else np.ascontiguousarray(X)
 
 
-def refuse_values(X: Array, name: str, first_row: int = 0) -> None:
+def refuse_values(X: Array, name: str, first_row: int = 0, columns: Sequence[str] = ()) -> None:
     """Raise for the first row with a value that is not finite or too large, if there is one."""
     X = X.reshape(len(X), -1) if X.ndim == 1 else X
     step = max(1, (1 << 20) // X.shape[1])
     for start in range(0, len(X), step):
         block = X[start : start + step].astype(np.float64)
         for row, column in np.argwhere(~(np.abs(block) <= LARGEST))[:1]:
-            refuse_value(block[row, column], name, first_row + start + row)
+            refuse_value(
+                block[row, column],
+                name,
+                first_row + start + row,
+                columns[column] if columns else None,
+            )
 
 
-def refuse_value(value: float, name: str, row: int) -> None:
+def refuse_value(value: float, name: str, row: int, column: str | None = None) -> None:
     if not math.isfinite(value):
         raise ValueError(
-            f"{name} contains {'NaN' if math.isnan(value) else 'infinity'} in row {row}"
+            f"{name} contains {'NaN' if math.isnan(value) else 'infinity'}{place(row, column)}"
         )
     raise ValueError(
-        f"{name} has {value:g} in row {row}, outside the supported range "
+        f"{name} has {value:g}{place(row, column)}, outside the supported range "
         f"of -{LARGEST:g} to {LARGEST:g}; rescale it"
     )
 

@@ -12,6 +12,12 @@ from ..kernels.exact.rows import ABSENT, view_rows
 from ..kernels.exact.sums import TOO_WIDE
 from ..kernels.runtime.threads import Team
 
+#: Distinct values of at least 1e-100 differ by 2**-385 or more, so a distance between such rows is
+#: at least 2**-770, and its product with a weight this large is a normal float64.
+_NEVER_UNDERFLOWS = 2.0**-252
+#: Each of 2**31 products loses under 2**-1074 to underflow: less than a rounding of this total.
+_SAFE_TOTAL = Fraction(2) ** -990
+
 
 class Weights(NamedTuple):
     """The weights times 2**exponent, the largest near 2**200, so that products rarely underflow."""
@@ -27,6 +33,9 @@ class Weights(NamedTuple):
         return self._replace(values=self.values[positions])
 
     def unscale(self, total: Fraction) -> Fraction:
+        """Refuses a total that may have underflowed only because the weights were scaled down."""
+        if self.exponent < 0 and self.grain < _NEVER_UNDERFLOWS and total < _SAFE_TOTAL:
+            raise ValueError(TOO_WIDE)
         return total / Fraction(2) ** self.exponent if self.exponent else total
 
 

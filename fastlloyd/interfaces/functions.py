@@ -4,7 +4,7 @@ from typing import Any
 
 from ..arrays import Array
 from ..backends import make_team, open_source
-from ..data.checks import as_count
+from ..data.checks import as_count, check_magnitude
 from ..seeding.plusplus import default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
 from ..workflows.randomness import resolve_random_state
@@ -44,6 +44,7 @@ def kmeans_plusplus(
     )
     random = resolve_random_state(random_state)[0]
     with open_source(X, sample_weight, metric, make_team(n_threads)) as source:
+        check_magnitude(source.magnitude, "X")
         if source.n < k:
             raise ValueError(f"n_samples={source.n} should be >= n_clusters={k}.")
         if x_squared_norms is not None and len(x_squared_norms) != source.n:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..backends import local_source, make_team, open_source
-from ..data.checks import as_centers
+from ..data.checks import as_centers, as_numbers
+from ..data.intake import as_rows, ordered_like
 from ..loop.iterate import Rules
 from . import scaling
 from .checkpoint import Checkpoint
@@ -16,7 +17,7 @@ from .minibatch import fit_source_in_batches
 from .options import Options
 from .randomness import RandomStateLike
 from .restarts import Step
-from .result import KMeansResult, column_names
+from .result import KMeansResult
 from .scaling import Scaling
 from .training import fit_source
 from .training import recluster_with as recluster_with
@@ -43,17 +44,25 @@ def make_rules(max_iter: Any, tol: Any, empty: Any, track_inertia: bool) -> Rule
 
 def take_in(X: Any, sample_weight: Any, standardize: bool, scratch: Path | None = None) -> Inputs:
     """``scratch`` is the folder for a standardized copy that is too large for memory."""
-    columns = column_names(X)
+    X, columns = as_rows(X)
     X, units = scaling.standardize(X, scratch) if standardize else (X, None)
     return Inputs(X, sample_weight, columns, units)
+
+
+def start_for(inputs: Inputs, options: Options) -> Any:
+    """``init``, with any centres in the units of the inputs."""
+    if not (options.given_centers and inputs.scaling):
+        return options.init
+    d = len(inputs.scaling.mean)
+    return inputs.scaling.apply(as_centers(options.init, "init", d, options.n_clusters))
 
 
 def fit(inputs: Inputs, options: Options, checkpoint: Checkpoint | None = None) -> KMeansResult:
     """A whole fit, which gives no warning. The inputs decide whether it is standardized."""
     began, init = time.perf_counter(), options.init
-    if options.given_centers and inputs.scaling:
-        init = as_centers(init, "init", len(inputs.scaling.mean), options.n_clusters)
-        options = replace(options, init=inputs.scaling.apply(init))
+    if options.given_centers:
+        init = as_numbers(ordered_like(init, inputs.columns, "init"), "init")
+        options = replace(options, init=start_for(inputs, replace(options, init=init)))
     data = inputs.X, inputs.weights, options.metric, make_team(options.n_threads)
     if options.batch_size:
         result = fit_source_in_batches(local_source(*data), options)
@@ -69,13 +78,17 @@ def fit(inputs: Inputs, options: Options, checkpoint: Checkpoint | None = None) 
     return result
 
 
+def describe_empty_clusters(k: int, empty: int, in_batches: bool) -> str:
+    cause = "X may have too few distinct rows"
+    cause += ", or the batches have missed some" if in_batches else ""
+    return f"only {k - empty} of the {k} clusters have rows; {cause}"
+
+
 def warn_of_empty_clusters(result: KMeansResult) -> None:
     """Points at the code that called this one's caller."""
     if empty := result.stats.empty_clusters:
-        k = len(result.centers)
-        message = (
-            f"only {k - empty} of the {k} clusters have rows; X may have too few distinct rows"
-        )
+        in_batches = bool(result.settings.get("batch_size"))
+        message = describe_empty_clusters(len(result.centers), empty, in_batches)
         warnings.warn(message, EmptyClusterWarning, stacklevel=3)
 
 
@@ -112,8 +125,8 @@ def kmeans(
     ``device`` or machine.
 
     Args:
-        X: Rows by columns: an array, memory map, list, DataFrame, SciPy sparse matrix, Dask
-            collection or GPU array. It is never changed.
+        X: Rows by columns: an array, tensor, memory map, list, table, column of vectors, SciPy
+            sparse matrix, Dask collection or GPU array. It is never changed.
         n_clusters: The number of clusters, k.
         init: "k-means++" (greedy), "k-means||", "random", an array of k centres, or a callable
             ``init(X, n_clusters, random_state)`` that returns one.

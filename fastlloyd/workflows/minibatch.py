@@ -57,40 +57,39 @@ def seed_on_sample(
     return seeding(sample, lambda: None)[0].astype(source.dtype).astype(np.float64)
 
 
+@dataclass
 class MiniBatch:
-    """The centres, and the weight that each has seen."""
-
-    def __init__(
-        self, centers: Array, reassignment_ratio: float, random: np.random.RandomState
-    ) -> None:
-        self.centers, self.counts = centers, np.zeros(len(centers))
-        self._ratio, self._random, self._since_reassigning = reassignment_ratio, random, 0
+    centers: Array
+    counts: Array  #: the weight that each centre has seen
+    reassignment_ratio: float
+    random: np.random.RandomState
+    since_reassigning: int = 0  #: in rows
 
     def step(
         self, batch: InMemory, means: Means, labeller: Labeller | None = None
     ) -> tuple[float, float]:
         """Learn from one batch. Returns its inertia beforehand, and the summed squared shift."""
-        self._since_reassigning += batch.n
-        reassigning = self._since_reassigning >= 10 * len(self.centers) or not self.counts.all()
+        self.since_reassigning += batch.n
+        reassigning = self.since_reassigning >= 10 * len(self.centers) or not self.counts.all()
         labels, inertia = score(batch, self.centers, labeller)
         batch.take_means(means, np.flatnonzero(np.bincount(labels)), labels)
         counts = np.ldexp(self.counts, batch.weights.exponent)
         shifts = means.place(self.centers, counts)
         self.counts = np.ldexp(counts, -batch.weights.exponent)
         if reassigning:
-            self._since_reassigning = 0
+            self.since_reassigning = 0
             self._reassign(batch, shifts)
         return inertia, math.fsum(shifts.tolist())
 
     def _reassign(self, batch: InMemory, shifts: Array) -> None:
         """Centres that have seen little jump to random rows, at most half a batch of them."""
-        starved = np.flatnonzero(self.counts < self._ratio * self.counts.max())
+        starved = np.flatnonzero(self.counts < self.reassignment_ratio * self.counts.max())
         usable = np.flatnonzero(batch.weights.values) if batch.weighted else np.arange(batch.n)
         starved = np.sort(
             starved[np.argsort(self.counts[starved], kind="stable")[: len(usable) // 2]]
         )
         if 0 < len(starved) < len(self.counts):
-            rows = usable[self._random.choice(len(usable), len(starved), replace=False)]
+            rows = usable[self.random.choice(len(usable), len(starved), replace=False)]
             self.centers[starved] = batch.take(rows).astype(batch.dtype)
             self.counts[starved] = np.delete(self.counts, starved).min()
             shifts[starved] = math.inf
@@ -119,7 +118,7 @@ def fit_minibatch(
     judged = source.subset(random.randint(0, source.n, plan.init_size))
     starts = (seed_on_sample(source, k, init, plan.init_size, random) for _ in range(plan.n_init))
     start = min(starts, key=lambda centers: score(judged, centers)[1] if plan.n_init > 1 else 0)
-    model = MiniBatch(start, plan.reassignment_ratio, random)
+    model = MiniBatch(start, np.zeros(k), plan.reassignment_ratio, random)
     steps = plan.max_iter * source.n // plan.batch_size
     lottery, means = source.weight_lottery(_NONE) if source.weighted else None, None
     labeller = None

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..arrays import Array
 from ..backends import make_team, open_source
-from ..data.checks import as_centers, as_count
+from ..data.checks import as_centers, as_count, as_numbers
 from ..data.dense import unit_scales
+from ..data.intake import as_rows, ordered_like
 
 
 def nearest(
@@ -22,8 +22,9 @@ def nearest(
     Returns int32 labels and float64 **squared** distances, of shape (n,) for ``m=1`` and (n, m),
     nearest first, otherwise. With ``metric="cosine"``, rows and centres count as unit vectors.
     """
+    X, columns = as_rows(X)
     with open_source(X, None, metric, make_team(n_threads), device) as source:
-        centers = as_centers(centers, "centers", source.d)
+        centers = as_centers(ordered_like(centers, columns, "centers"), "centers", source.d)
         if as_count(m, "m") > len(centers):
             raise ValueError(f"m={m} is more than the {len(centers)} centers")
         if source.spherical:
@@ -31,9 +32,10 @@ def nearest(
         return source.nearest(centers, int(m))
 
 
-def predict(X: Any, centers: Array, metric: str, n_threads: int | None, device: str = "cpu") -> Any:
+def predict(X: Any, centers: Any, metric: str, n_threads: int | None, device: str = "cpu") -> Any:
     """Labels alone, for fitted centres, which are used just as they are."""
     with open_source(X, None, metric, make_team(n_threads), device) as source:
-        if source.d != centers.shape[1]:
+        centers = as_numbers(centers, "centers")
+        if centers.ndim == 2 and source.d != centers.shape[1]:
             raise ValueError(f"X has {source.d} columns, but the centres have {centers.shape[1]}")
         return source.label(as_centers(centers, "centers", source.d))

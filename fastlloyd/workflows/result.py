@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends import METRICS
-from ..data.checks import as_centers, as_choice, is_remote
+from ..data.checks import as_centers, as_choice
+from ..data.intake import as_rows
 from ..loop.iterate import Iteration
 from ..protocols import Distances
 from .archive import read_archive, read_history, reporting_damage, write_archive
@@ -59,12 +60,7 @@ class KMeansResult:
 
     def prepare(self, X: Any) -> Any:
         """New rows as the centres see them: columns matched by name, and scaled."""
-        if self.columns and (names := column_names(X)):
-            if missing := [name for name in self.columns if name not in names]:
-                raise ValueError(f"X lacks the columns {', '.join(map(repr, missing))}")
-            X = X if names == self.columns else X[self.columns]
-            if len(self.columns) < self.centers.shape[1] and not is_remote(X):  # list columns
-                X = np.column_stack([X[name].to_list() for name in self.columns])
+        X = as_rows(X, self.columns)[0]
         return rescale(X, self.scaling) if self.scaling else X
 
     def predict(self, X: Any, *, n_threads: int | None = None, device: str = "cpu") -> Any:
@@ -103,15 +99,6 @@ class KMeansResult:
             f"<KMeansResult: {k:,} clusters in {d:,} columns, inertia {self.inertia:.6g}, "
             f"{ending} {self.n_iter} iteration{'s' * (self.n_iter != 1)} of {self.stats.algorithm}>"
         )
-
-
-def column_names(X: Any) -> list[str] | None:
-    """A table's column names, if they are distinct strings."""
-    names = list(getattr(X, "columns", ()))
-    usable = (
-        names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
-    )
-    return names if usable else None
 
 
 def _read_scaling(arrays: dict[str, Array], d: int) -> Scaling | None:

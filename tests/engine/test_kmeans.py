@@ -32,7 +32,7 @@ def spoiled(value, shape=X.shape, row=7):
         ({"X": [["1", "2"]] * 5}, "X must hold real numbers, not text"),
         (
             {"X": pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")})},
-            "X must hold.*'x' in row 0, column 1",
+            "X must hold.*'x' in row 0, column 'b'",
         ),
         ({"X": pd.DataFrame({"a": pd.array([1, None, 3]), "b": 1})}, "X .* in row 1"),
         ({"X": np.ma.masked_equal(spoiled(0), 0)}, "X has a masked .* in row 7"),

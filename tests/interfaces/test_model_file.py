@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,9 @@ from support import assert_same, blobs
 
 import fastlloyd
 from fastlloyd.workflows import archive
+from fastlloyd.workflows.checkpoint import Checkpoint
+from fastlloyd.workflows.kmeans import Inputs, fit
+from fastlloyd.workflows.options import Options
 
 X = blobs(200, 3, dtype=np.float32)
 
@@ -71,3 +75,59 @@ def test_an_estimators_result_matches_columns_by_name(tmp_path):
     np.testing.assert_array_equal(found, model.labels_)
     with pytest.raises(FileNotFoundError, match=r"[/\\]m\.npz'"):
         model.result_.save(tmp_path / "missing/m.npz")
+
+
+def test_the_settings_of_a_standardized_mini_batch_fit_of_version_1_repeat_it():
+    model = fastlloyd.load(Path(__file__).parents[1] / "fixtures/model-v1-mini-batch.npz")
+    rows = (np.arange(180.0).reshape(60, 3) ** 2 % 101) * [1, 10, 0.1]
+    again = fastlloyd.kmeans(rows, **model.settings)
+    np.testing.assert_array_equal(again.centers, model.centers)
+    np.testing.assert_array_equal(again.scaling, model.scaling)
+    assert (again.inertia, again.n_iter) == (model.inertia, model.n_iter)
+
+
+def rewritten(path, kind, **changes):
+    header, arrays = archive.read_archive(path, kind)
+    archive.write_archive(path, kind, header, arrays | changes)
+    return path
+
+
+@pytest.mark.parametrize("store", [np.asfortranarray, lambda centers: centers.astype(">f4")])
+def test_centres_load_as_the_kernels_read_them(tmp_path, store):
+    result = fastlloyd.kmeans(X, 4)
+    result.save(tmp_path / "m")
+    loaded = fastlloyd.load(rewritten(tmp_path / "m", "model", centers=store(result.centers)))
+    assert loaded.centers.flags.c_contiguous
+    assert_same(loaded, result)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"centers": np.full((4, 3), np.nan)},
+        {"centers": np.ones(4)},
+        {"labels": np.full(200, 4)},
+        {"init": np.ones((4, 2))},
+        {"mean": np.zeros(3)},
+        {"mean": np.zeros(1), "scale": np.ones(1)},
+        {"mean": np.zeros(3), "scale": np.zeros(3)},
+    ],
+)
+def test_a_model_that_contradicts_itself_is_refused(tmp_path, changes):
+    fastlloyd.kmeans(X, 4).save(tmp_path / "m")
+    with pytest.raises(ValueError, match="is a damaged fastlloyd model"):
+        fastlloyd.load(rewritten(tmp_path / "m", "model", **changes))
+
+
+def test_a_checkpoints_centres_are_checked(tmp_path):
+    def resumed(**changes):
+        checkpoint = Checkpoint(rewritten(tmp_path / "c", "checkpoint", **changes), dict, 1e9)
+        checkpoint.load()
+        return fit(Inputs(X), options, checkpoint)
+
+    options, first = Options(9, random_state=0), Checkpoint(tmp_path / "c", dict, 0)
+    centers = fit(Inputs(X), replace(options, max_iter=1), first).centers.astype(float)
+    assert_same(resumed(**{"0": np.asfortranarray(centers)}), fit(Inputs(X), options))
+    for damaged in (centers[:5], centers[:, :2], centers * np.nan):
+        with pytest.raises(ValueError, match=r"[/\\]c (has shape|contains NaN)"):
+            resumed(**{"0": damaged})

@@ -6,6 +6,7 @@ import numpy as np
 from numba.core import config
 
 from ...arrays import Array, ceil_div
+from ...data.containers import exportable
 from ...extras import require
 
 #: For annotations: a CuPy array.
@@ -33,7 +34,7 @@ def to_host(array: DeviceArray) -> Array:
 
 def adopt(X: Any) -> DeviceArray:
     """A view of a CuPy, PyTorch or other GPU array."""
-    xp, X = arrays(), X.detach() if hasattr(X, "detach") else X
+    xp, X = arrays(), exportable(X)
     view = xp.from_dlpack(X) if hasattr(X, "__dlpack__") else xp.asarray(X)
     if not SIMULATED and view.device.id != xp.cuda.Device().id:
         raise ValueError(

@@ -41,7 +41,7 @@ def _whole_rows(X: Any) -> tuple[list[Any], list[Any] | None, int]:
     """Delayed chunks of whole rows, a table's column names, and the bytes of a value."""
     if X.ndim != 2:
         check_shape(X.shape, "X")
-    if hasattr(X, "columns"):
+    if hasattr(type(X), "columns"):
         return X.to_delayed(), list(X.columns), 8
     X = da.asarray(X)
     X = X if X.numblocks[1] == 1 else X.rechunk({1: -1})

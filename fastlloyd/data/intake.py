@@ -1,0 +1,42 @@
+"""The one intake: from anything that a user passes as ``X`` to rows and column names."""
+
+from typing import Any
+
+import numpy as np
+
+from .checks import as_matrix
+from .containers import is_on_gpu, is_remote, is_sparse
+from .tables import Table, find_columns, name_as_text, open_table
+
+
+def _left_in_place(X: Any, wanted: list[str] | None) -> tuple[Any, list[str] | None]:
+    if not hasattr(type(X), "columns"):
+        return X, None
+    names = list(map(name_as_text, X.columns))
+    positions = find_columns(names, wanted, "X")
+    return (X, names) if positions is None else (X[list(X.columns[positions])], wanted)
+
+
+def as_rows(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str] | None]:
+    """The rows, and the names of the columns if ``X`` is a table. ``X`` is read only once.
+
+    The rows are a matrix, as :func:`as_matrix` gives it, unless they are sparse, on a cluster or
+    on a GPU: those are for their backends to check. A table gives its ``wanted`` columns.
+    """
+    if isinstance(X, np.ndarray):
+        return as_matrix(X, "X"), None
+    if is_sparse(X) or is_remote(X) or is_on_gpu(X):
+        return _left_in_place(X, wanted)
+    if not isinstance(X := open_table(X), Table):
+        return as_matrix(X, "X"), None
+    table = X.select(wanted, "X")
+    sparse = table.as_sparse()
+    return as_matrix(table, "X") if sparse is None else sparse.tocsr(), table.names
+
+
+def ordered_like(centers: Any, columns: list[str] | None, name: str) -> Any:
+    """Centres in a table that shares names with the rows' ``columns`` are matched by name."""
+    centers = open_table(centers)
+    if isinstance(centers, Table) and not set(centers.names).isdisjoint(columns or ()):
+        return centers.select(columns, name)
+    return centers
