@@ -65,7 +65,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Take in the rows, and record their columns or hold them to those recorded."""
         validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)  # names only
         X, names = _rows_of(X, None if reset else self._columns)
-        width = X.shape[1] if X.ndim == 2 else None  # the backends refuse other shapes
+        # The backends refuse other shapes, and find the width of a Dask table's vectors.
+        width = X.shape[1] if X.ndim == 2 and not (is_remote(X) and names) else None
         if reset:
             self._names, self.n_features_in_ = names, width
         elif width not in (None, fitted := getattr(self, "n_features_in_", width)):
@@ -106,7 +107,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         centers = as_numbers(ordered_like(centers, self._columns, "init"), "init")
         wanted = {"clusters": self.n_clusters, "features of the data": self.n_features_in_}
         for size, (what, count) in zip(centers.shape, wanted.items(), strict=False):
-            if size != count:
+            if count not in (size, None):
                 raise ValueError(
                     f"The shape of the initial centers {centers.shape} does not match the number "
                     f"of {what}, {count}."

@@ -96,6 +96,7 @@ class KMeans(Clusterer, cluster.KMeans):
             result.settings["init"] = self.init  # the checking wrapper cannot be pickled
         self._result, self.cluster_centers_, self.labels_ = result, result.centers, result.labels
         self.inertia_, self.n_iter_, self.scaling_ = result.inertia, result.n_iter, result.scaling
+        self.n_features_in_ = result.centers.shape[1]
         if empty := result.stats.empty_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({self.n_clusters - empty}) found smaller than "

@@ -1,8 +1,14 @@
 import inspect
+import itertools
 from dataclasses import fields
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
+from distributed import Client
 from scipy import sparse
 from support import assert_same, blobs
 
@@ -94,3 +100,38 @@ def test_a_standardized_start_of_version_1_comes_back_exactly():
 def test_options_that_cannot_work_are_refused_by_name(data, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fastlloyd.kmeans(data, 2, **options)
+
+
+def test_any_number_of_restarts_starts_at_once():
+    class Enough(Exception):
+        pass
+
+    def init(X, k, random_state):
+        if next(calls) == 20:
+            raise Enough
+        return X[:k]
+
+    for options in ({"n_threads": 1}, {"n_threads": 2}, {"batch_size": 1000}):
+        calls = itertools.count()
+        with pytest.raises(Enough):
+            fastlloyd.kmeans(blobs(4000, 16), 20, init=init, n_init=10**9, max_iter=1, **options)
+
+
+def test_standardize_and_vectors_on_a_cluster():
+    table = pd.DataFrame({"a": pd.array(X[:, 0]), "b": X[:, 1], "c": X[:, 2]})
+    vectors = pd.DataFrame({"v": pd.array(list(X), pd.ArrowDtype(pa.list_(pa.float64())))})
+    chunked = da.from_array(X, ((150, 0, 250), (2, 1)))
+    options = {"standardize": True, "init": X[:3], "max_iter": 2}
+    expected = fastlloyd.kmeans(X, 3, **options)
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
+        for rows in (
+            chunked,
+            chunked[chunked[:, 2] > 0],
+            *(dd.from_pandas(each, 2) for each in (table, vectors)),
+        ):
+            model = fastlloyd.KMeans(3, **options).fit(rows)
+            assert_same(model.result_, expected)
+            np.testing.assert_array_equal(model.scaling_, expected.scaling)
+            np.testing.assert_array_equal(model.predict(rows), expected.labels)
+        with pytest.raises(ValueError, match="NaN in row 400"):
+            fastlloyd.kmeans(da.vstack((chunked, [[np.nan] * 3])), 3, **options)

@@ -21,7 +21,7 @@ FAILS_FOR_SKLEARN_TOO = {
     f"check_sample_weight_equivalence_on_{kind}_data": RANDOM_ORDER for kind in ("dense", "sparse")
 }
 #: scikit-learn's tests that do not apply. docs/scikit-learn.md gives the reasons.
-DELIBERATE = {"test_sample_weight_init", "test_sample_weight_zero", "test_warning_elkan_1_cluster"}
+DELIBERATE = {"test_warning_elkan_1_cluster"}
 
 
 @parametrize_with_checks(
