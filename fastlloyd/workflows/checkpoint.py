@@ -23,7 +23,7 @@ class Checkpoint:
         self.runs: dict[int, tuple[Array, list[Iteration]]] = {}
         self._written = time.monotonic()
 
-    def load(self, earlier: object = None) -> None:
+    def load(self) -> None:
         """The centres are checked against the data when their run is resumed."""
         header, arrays = read_archive(self.path, "checkpoint")
         with reporting_damage(self.path, "checkpoint"):

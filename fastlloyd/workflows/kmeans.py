@@ -116,7 +116,6 @@ def kmeans(
     callback: Callable[[Step], object] | None = Options.callback,
     n_local_trials: int | None = Options.n_local_trials,
     track_inertia: bool = Options.track_inertia,
-    _checkpoint: Checkpoint | None = None,
     _quiet: bool = False,
 ) -> KMeansResult:
     """Cluster the rows of ``X``.
@@ -152,7 +151,7 @@ def kmeans(
         track_inertia: Record each iteration's inertia in ``history``.
     """
     options = Options.among(locals())
-    result = fit(take_in(X, sample_weight, options.standardize), options, _checkpoint)
+    result = fit(take_in(X, sample_weight, options.standardize), options)
     if not _quiet:
         warn_of_empty_clusters(result)
     return result

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..backends import InMemory, local_source, make_team
+from ..backends import InMemory
 from ..backends.dense import DenseSource
 from ..data.screening import Labeller, screen_for
 from ..kernels.exact.accumulator import exact_dot
@@ -177,11 +177,3 @@ def fit_source_in_batches(source: InMemory, options: Options) -> KMeansResult:
     converged = steps < options.max_iter * source.n // size
     centers, settings = model.centers.astype(source.dtype), options.settings(random_state=seed)
     return KMeansResult(centers, labels, inertia, steps, converged, [], stats, settings)
-
-
-def minibatch_kmeans(
-    X: Any, k: int, batch_size: int, *, sample_weight: Any, **given: Any
-) -> KMeansResult:
-    options = Options(k, batch_size=batch_size, **given)
-    source = local_source(X, sample_weight, options.metric, make_team(options.n_threads))
-    return fit_source_in_batches(source, options)

@@ -15,8 +15,7 @@ from ..loop.iterate import Iteration
 from ..protocols import Distances
 from .archive import read_archive, read_history, reporting_damage, write_archive
 from .nearest import predict
-from .scaling import Scaling as Scaling
-from .scaling import rescale
+from .scaling import Scaling, rescale
 from .upgrade import upgrade_settings
 
 #: The model's name in a folder of results.

@@ -54,7 +54,7 @@ TABLES = {
     "polars lazy": lambda X: polars().LazyFrame(by_column(X)),
     "Arrow": lambda X: pa.table(by_column(X)),
     "Arrow batch": lambda X: pa.record_batch(by_column(X)),
-    "Arrow stream, read once": lambda X: pa.table(by_column(X)).to_reader(7),
+    "Arrow stream": lambda X: speaking(pa.table(by_column(X)), "__arrow_c_stream__"),
 }
 CONTAINERS = TABLES | {
     "column-major": np.asfortranarray,
