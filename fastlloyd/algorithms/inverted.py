@@ -5,15 +5,40 @@ computed to be nearer than that. A centre that has not moved is still as far as 
 bounds need no margin. Only a row whose best falls behind ``rest`` meets all the centres again.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
-from ..kernels.exact.csr import BLOCK, Csr, Index, compress, index_distances, make_index
-from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.exact.csr import (
+    BLOCK,
+    Csr,
+    Index,
+    compress,
+    has_room,
+    index_distances,
+    is_whole,
+    make_index,
+)
+from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.simd.memory import Pointer, at, load
 from ..kernels.simd.vector import bits, least, lowest_bit, minimum, splat
 from ..protocols import Distances
+
+
+class _Standing(NamedTuple):
+    """What each row knows from the last pass."""
+
+    labels: Array
+    own: Array
+    rest: Array
+
+
+class _Centers(NamedTuple):
+    everyone: Index
+    movers: Index  # or everyone again, if too many moved for pruning to pay
+    moved: Array  # for each centre
 
 
 @inlined
@@ -35,15 +60,15 @@ def _assign(
     task: int,
     worker: int,
     rows: Csr,
-    everyone: Index,
-    movers: Index,
-    moved: Array,
+    centers: _Centers,
+    standing: _Standing,
     buffers: Array,
-    labels: Array,
-    own: Array,
-    rest: Array,
     counts: Array,
 ) -> None:
+    (everyone, movers, moved), (labels, own, rest) = centers, standing
+    expect(is_whole(rows) and len(rows.squares) == len(labels) == len(own) == len(rest))
+    expect(has_room(buffers, everyone) and has_room(buffers, movers))
+    expect(len(moved) == len(everyone.centers) and worker < len(buffers) == len(counts))
     values, pruning = at(buffers[worker], 0), len(movers.centers) < len(everyone.centers)
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(labels))):
         if pruning:
@@ -68,7 +93,8 @@ def _assign(
 class Inverted:
     def __init__(self, team: Team, rows: Csr, prune: bool) -> None:
         self.team, self.rows, self._prune, n = team, rows, prune, len(rows.squares)
-        self.labels, (self.own, self.rest) = aligned((n,), np.int32), np.empty((2, n))
+        self.labels, self.own = aligned((n,), np.int32), np.empty(n)
+        self._standing = _Standing(self.labels, self.own, np.empty(n))
         self._before: list[bytes] = []
 
     def assign(self, centers: Array) -> Distances:
@@ -91,13 +117,9 @@ class Inverted:
             ceil_div(len(self.labels), BLOCK),
             len(self.rows.values) * (k / 2 + 20),
             self.rows,
-            everyone,
-            movers,
-            moved,
+            _Centers(everyone, movers, moved),
+            self._standing,
             buffers,
-            self.labels,
-            self.own,
-            self.rest,
             counts,
         )
         return Distances(exact=int(counts.sum()))

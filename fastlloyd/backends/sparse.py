@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from ..algorithms import ALGORITHMS
 from ..algorithms.inverted import Inverted
+from ..algorithms.sparse_plain import SparsePlain
 from ..arrays import Array
 from ..data.checks import (
     LARGEST,
@@ -113,8 +113,14 @@ class SparseSource(LocalSource):
             np.zeros(1, np.int64), np.zeros(self.n, np.int32), self.weight_rows(ABSENT), self.rows
         )
         means.place(mean)
-        squares = exact_dot(self.team, self.rows.values, self.rows.values) / self.n
-        return float(max(squares - exact_dot(self.team, mean[0], mean[0]), Fraction(0)) / self.d)
+        # The exact sum of |x - mean|². Leaving out the mean's rounding would cancel far from 0.
+        team, (_, columns, values, _) = self.team, self.rows
+        scatter = (
+            exact_dot(team, values, values)
+            - 2 * exact_dot(team, values, mean[0, columns])
+            + self.n * exact_dot(team, mean[0], mean[0])
+        )
+        return max(float(scatter / (self.n * self.d)), 0.0)
 
     def user_view(self) -> Any:
         return self.X.copy()
@@ -131,11 +137,8 @@ class SparseSource(LocalSource):
 
     def prepare(self, algorithm: str, k: int, max_iter: int) -> str:
         check_room(24 * k * self.d, f"{k:,} dense centres of {self.d:,} columns")
-        return (
-            "lloyd"
-            if as_choice(algorithm, "algorithm", ("auto", *ALGORITHMS)) in ("plain", "lloyd")
-            else "inverted"
-        )
+        as_choice(algorithm, "algorithm", ("auto", *ALGORITHMS))
+        return algorithm if algorithm in ("plain", "lloyd") else "inverted"
 
     def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
         return nullcontext(
@@ -176,7 +179,11 @@ class SparsePartition(LocalPartition):
     def __init__(self, data: SparseSource, algorithm: str, k: int) -> None:
         super().__init__(data, k)
         self.data = data
-        self._search = Inverted(data.team, data.rows, prune=algorithm == "inverted")
+        self._search = (
+            SparsePlain(data.team, data.rows)
+            if algorithm in ("plain", REFERENCE)
+            else Inverted(data.team, data.rows, prune=algorithm == "inverted")
+        )
         self.row_labels, self._means = self._search.labels, data.make_means(k)
         self._weight_sums = Sums(data.team, data.grid_for(data.weights, 1), k, 1)
         self._weights = Means(data.team, self._weight_sums.grid, k, 1, False, False)

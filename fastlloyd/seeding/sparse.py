@@ -1,19 +1,35 @@
 """k-means++'s state on sparse rows, where exact distances are cheap enough to need no screen."""
 
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
 from ..kernels.exact.accumulator import exact_dot
-from ..kernels.exact.csr import BLOCK, Csr, compress, distances_from_dots
+from ..kernels.exact.csr import (
+    BLOCK,
+    Csr,
+    compress,
+    dense_distance,
+    distances_from_dots,
+    has_cancelled,
+    is_whole,
+    padded,
+)
 from ..kernels.exact.lottery import Lottery, Masses, lower_value
-from ..kernels.runtime.compiler import parallel
+from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.simd.memory import at, load, store
-from ..kernels.simd.vector import maximum, splat
+from ..kernels.simd.vector import bits, maximum, splat
 from ..protocols import Distances
 from .potential import UNSEEDED, could_be_greatest
+
+
+class _Candidates(NamedTuple):
+    compressed: Csr
+    by_column: Array  # (d, their number rounded up to whole vectors)
+    squares: Array  # padded likewise
 
 
 @parallel
@@ -21,13 +37,17 @@ def _try(
     task: int,
     worker: int,
     rows: Csr,
-    by_column: Array,
-    squares: Array,
+    candidates: _Candidates,
     masses: Masses,
     out: Array,
     savings: Array,
 ) -> None:
+    """Write each row's distance to each candidate, and add up what the candidates would save."""
+    compressed, by_column, squares = candidates
     width = len(squares)
+    expect(is_whole(rows) and len(rows.squares) == len(masses.values) == len(out))
+    expect(width % 8 == 0 and width == by_column.shape[1] == out.shape[1] == savings.shape[1])
+    expect(len(compressed.squares) <= width and worker < len(savings))
     for t in range(0, width, 8):
         saved = splat(0.0, 8)
         for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(out))):
@@ -38,6 +58,11 @@ def _try(
                 )
             values = distances_from_dots(rows.squares[i], dots, load(squares, t, 8))
             store(out, i * width + t, values)
+            if bits(has_cancelled(values, rows.squares[i])):
+                for c in range(t, t + 8):
+                    if has_cancelled(out[i, c], rows.squares[i]):
+                        out[i, c] = dense_distance(rows, i, compressed, c)
+                values = load(out, i * width + t, 8)
             saved += maximum(masses.values[i] - values, 0.0) * (
                 masses.weights[i] if len(masses.weights) else 1.0
             )
@@ -46,6 +71,7 @@ def _try(
 
 @parallel
 def _adopt(task: int, worker: int, tried: Array, t: int, masses: Masses) -> None:
+    expect(len(tried) == len(masses.values) and t < tried.shape[1])
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(tried))):
         if tried[i, t] < masses.values[i]:
             lower_value(masses, worker, i, tried[i, t])
@@ -73,8 +99,7 @@ class SparsePotential:
             self._tasks,
             len(self._rows.values) * width,
             self._rows,
-            self._by_column,
-            np.resize(compressed.squares, width),
+            _Candidates(compressed, self._by_column, padded(compressed.squares, width)),
             self.lottery.masses,
             self._tried,
             savings,

@@ -79,6 +79,50 @@ def test_nearest_several():
     np.testing.assert_array_equal(distances, np.sort(table, axis=1)[:, :3])
 
 
+def test_far_from_the_origin():
+    X = 1.7e9 + np.array([[0.0], [1], [10], [11]])
+    result = fastlloyd.kmeans(sp.csr_array(X), 2, init=X[[0, -1]])
+    assert (result.labels.tolist(), result.inertia) == ([0, 0, 1, 1], 1)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "lloyd", "plain"])
+@pytest.mark.parametrize("init", ["k-means++", "k-means||"])
+@pytest.mark.parametrize("offset", [1.7e9, -1.7e18])
+def test_a_column_of_timestamps_gives_the_dense_bits(offset, init, algorithm):
+    stamps = offset + np.random.default_rng(1).integers(4, size=(300, 1))
+    X = sp.hstack([documents(300, 40), stamps, documents(300, 7)], format="csr")
+    options = {"init": init, "random_state": 0, "tol": 0.03}
+    expected = fastlloyd.kmeans(X.toarray(), 11, **options)
+    assert_same(fastlloyd.kmeans(X, 11, algorithm=algorithm, **options), expected)
+    np.testing.assert_array_equal(expected.predict(X), expected.labels)
+    for m in (1, 3):
+        np.testing.assert_array_equal(
+            *(fastlloyd.nearest(rows, expected.centers, m) for rows in (X, X.toarray()))
+        )
+    model = fastlloyd.KMeans(11, **options).fit(X)
+    np.testing.assert_array_equal(model.transform(X), model.transform(X.toarray()))
+
+
+@pytest.mark.parametrize("offset", 10.0 ** np.arange(0, 10))
+def test_distances_are_within_their_bound_at_any_offset(offset):
+    X = documents(200, 8).toarray()
+    X[:, 3] += offset
+    centers = (X[:10] + X[10:20]) / 2
+    labels, distances = fastlloyd.nearest(sp.csr_array(X), centers, 10)
+    expected = np.take_along_axis(oracle.distances(X, centers), labels, axis=1)
+    np.testing.assert_allclose(distances, expected, rtol=(8 + 2) * 2.0**-26)
+
+
+@pytest.mark.parametrize(
+    ("asked", "ran"),
+    [("plain", "plain"), ("lloyd", "lloyd"), ("auto", "inverted"), ("elkan", "inverted")],
+)
+def test_stats_name_the_method_that_ran(asked, ran):
+    stats = fastlloyd.kmeans(documents(), 40, algorithm=asked, random_state=0, tol=0).stats
+    assert stats.algorithm == ran
+    assert (stats.distances.exact < stats.lloyd_distances) == (ran == "inverted")
+
+
 def test_never_densified():
     fastlloyd.kmeans(documents(), 3)
     X = documents(20_000, 20_000)

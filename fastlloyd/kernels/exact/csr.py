@@ -1,10 +1,10 @@
 """Sparse rows, and their own distance, which costs only their non-zeros.
 
-    distance = max(0, (|x|² - 2 x·c) + |c|²)
+    distance = (|x|² - 2 x·c) + |c|²
 
 Each of the three sums adds its products one by one in column order, unfused. Leaving out a zero
-product changes nothing, so every way of walking them here gives the same bits, and a row is at
-exactly 0 from a centre equal to it.
+product changes nothing, so every way of walking them here gives the same bits. Where the terms
+cancel too far for the result to be trusted, the dense distance is taken in its place.
 """
 
 from typing import NamedTuple
@@ -12,12 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
-from ..runtime.compiler import inlined, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Lanes, Pointer, at, load, load_first, store
-from ..simd.vector import bits, lowest_bit, maximum, splat
+from ..simd.memory import Lanes, Pointer, at, load, load_first, stack, store
+from ..simd.vector import bits, lowest_bit, minimum, splat, total
+from .rows import WIDTH
 
 BLOCK = 256
+#: A result s below this share of |x|² has cancelled. With at most m terms in a sum, s is within
+#: (m + 2) 2**-53 (|x| + |c|)² of the true D, to first order. As |c| <= |x| + sqrt(D), that is at
+#: most (m + 2) 2**-53 (8 |x|² + 2 D): for any s that is kept, a share of about (m + 2) 2**-26.
+CANCELLED = 2.0**-24
+_PAST_THE_END = 2**31
 
 
 class Csr(NamedTuple):
@@ -31,17 +37,61 @@ NO_CSR = Csr(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0), np.empty
 
 
 @inlined
+def is_whole(rows: Csr) -> bool:
+    """Whether every row has its span, and every span its entries."""
+    n = len(rows.squares)
+    return len(rows.starts) > n and rows.starts[n] <= len(rows.columns) == len(rows.values)
+
+
+@inlined
 def distances_from_dots(square: float, dots: Lanes, squares: Lanes) -> Lanes:
-    return maximum((square - 2.0 * dots) + squares, 0.0)
+    return (square - 2.0 * dots) + squares
+
+
+@inlined
+def has_cancelled(distances: Lanes, square: float) -> Lanes:
+    return distances < square * CANCELLED
+
+
+@helper
+def dense_distance(rows: Csr, i: int, centers: Csr, c: int) -> float:
+    """The bits of :func:`rows.distance`, from the columns in which either is not zero."""
+    sums = stack(WIDTH, np.float64)
+    store(sums, 0, splat(0.0, WIDTH))
+    own, own_stop = rows.starts[i], rows.starts[i + 1]
+    other, other_stop = centers.starts[c], centers.starts[c + 1]
+    while own < own_stop or other < other_stop:
+        own_column = rows.columns[own] if own < own_stop else _PAST_THE_END
+        other_column = centers.columns[other] if other < other_stop else _PAST_THE_END
+        column, difference = min(own_column, other_column), 0.0
+        if own_column == column:
+            difference, own = rows.values[own], own + 1
+        if other_column == column:
+            difference, other = difference - centers.values[other], other + 1
+        sums[column % WIDTH] += difference * difference
+    return total(load(sums, 0, WIDTH))
+
+
+@inlined
+def pair_distance(rows: Csr, i: int, centers: Array, compressed: Csr, c: int) -> float:
+    """The definition, for one row and one centre."""
+    center, dot = at(centers[c], 0), 0.0
+    for entry in range(rows.starts[i], rows.starts[i + 1]):
+        dot += rows.values[entry] * center[rows.columns[entry]]
+    distance = distances_from_dots(rows.squares[i], dot, compressed.squares[c])
+    if has_cancelled(distance, rows.squares[i]):
+        return dense_distance(rows, i, compressed, c)
+    return distance
 
 
 @parallel
 def _square_rows(task: int, worker: int, rows: Csr) -> None:
+    expect(is_whole(rows))
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(rows.squares))):
-        total = 0.0
+        square = 0.0
         for entry in range(rows.starts[i], rows.starts[i + 1]):
-            total += rows.values[entry] * rows.values[entry]
-        rows.squares[i] = total
+            square += rows.values[entry] * rows.values[entry]
+        rows.squares[i] = square
 
 
 def make_csr(team: Team, starts: Array, columns: Array, values: Array) -> Csr:
@@ -55,6 +105,7 @@ def make_csr(team: Team, starts: Array, columns: Array, values: Array) -> Csr:
 @parallel
 def _find_non_zeros(c: int, worker: int, dense: Array, counts: Array, out: Csr) -> None:
     """Count them, or write them out if ``out`` has room."""
+    expect(len(counts) == len(dense) and (len(out.values) == 0 or len(out.starts) > len(dense)))
     row, d, count = at(dense[c], 0), dense.shape[1], 0
     for j in range(0, d, 32):
         found = bits((load(row, j, 32) if j + 32 <= d else load_first(row, j, d - j, 32)) != 0.0)
@@ -78,28 +129,24 @@ def compress(team: Team, dense: Array) -> Csr:
 
 @parallel
 def _to_own_center(
-    task: int, worker: int, rows: Csr, centers: Array, squares: Array, labels: Array, out: Array
+    task: int, worker: int, rows: Csr, centers: Array, compressed: Csr, labels: Array, out: Array
 ) -> None:
+    expect(is_whole(rows) and len(labels) == len(out) <= len(rows.squares))
+    expect(is_whole(compressed) and len(compressed.squares) == len(centers))
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(out))):
-        center, dot = at(centers[labels[i]], 0), 0.0
-        for entry in range(rows.starts[i], rows.starts[i + 1]):
-            dot += rows.values[entry] * center[rows.columns[entry]]
-        out[i] = max((rows.squares[i] - 2.0 * dot) + squares[labels[i]], 0.0)
+        out[i] = pair_distance(rows, i, centers, compressed, labels[i])
 
 
 def own_distances(team: Team, rows: Csr, centers: Array, labels: Array) -> Array:
-    out, squares = np.empty(len(labels)), compress(team, centers).squares
-    team.run(
-        _to_own_center,
-        ceil_div(len(out), BLOCK),
-        20 * len(rows.values),
-        rows,
-        centers,
-        squares,
-        labels,
-        out,
-    )
+    out = np.empty(len(labels))
+    args = rows, centers, compress(team, centers), labels, out
+    team.run(_to_own_center, ceil_div(len(out), BLOCK), 20 * len(rows.values), *args)
     return out
+
+
+def padded(squares: Array, width: int) -> Array:
+    """Lanes past the last centre are infinitely far from every row."""
+    return np.concatenate((squares, np.full(width - len(squares), np.inf)))
 
 
 class Index(NamedTuple):
@@ -112,6 +159,7 @@ class Index(NamedTuple):
     values: Array
     dense_of: Array  # a column's row of ``dense``, or -1
     dense: Array
+    all_centers: Csr
 
 
 def make_index(all_centers: Csr, chosen: Array, d: int) -> Index:
@@ -126,10 +174,16 @@ def make_index(all_centers: Csr, chosen: Array, d: int) -> Index:
         by_column[:, crowded].T.toarray(),
         np.arange(len(crowded)),
     )
-    squares = np.full(width, np.inf)
-    squares[: len(chosen)] = all_centers.squares[chosen]
+    squares = padded(all_centers.squares[chosen], width)
     starts, places = by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32)
-    return Index(chosen, squares, starts, places, by_column.data, dense_of, dense)
+    return Index(chosen, squares, starts, places, by_column.data, dense_of, dense, all_centers)
+
+
+@inlined
+def has_room(out: Array, index: Index) -> bool:
+    """Whether a row of ``out`` takes the distances to the indexed centres, in whole vectors."""
+    width = len(index.squares)
+    return width % 8 == 0 and len(index.centers) <= width == index.dense.shape[1] <= out.shape[1]
 
 
 @inlined
@@ -147,16 +201,22 @@ def index_distances(rows: Csr, i: int, index: Index, out: Pointer) -> None:
         else:
             for other in range(index.starts[column], index.starts[column + 1]):
                 out[places[other]] += value * values[other]
+    square, lowest = rows.squares[i], splat(np.inf, 8)
     for c in range(0, width, 8):
-        store(
-            out, c, distances_from_dots(rows.squares[i], load(out, c, 8), load(index.squares, c, 8))
-        )
+        distances = distances_from_dots(square, load(out, c, 8), load(index.squares, c, 8))
+        store(out, c, distances)
+        lowest = minimum(distances, lowest)
+    if bits(has_cancelled(lowest, square)):
+        for place in range(len(index.centers)):
+            if has_cancelled(out[place], square):
+                out[place] = dense_distance(rows, i, index.all_centers, index.centers[place])
 
 
 @parallel
 def _to_every_center(
     task: int, worker: int, rows: Csr, first: int, index: Index, out: Array
 ) -> None:
+    expect(is_whole(rows) and first + len(out) <= len(rows.squares) and has_room(out, index))
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(out))):
         index_distances(rows, first + i, index, at(out[i], 0))
 
