@@ -6,6 +6,18 @@ import numpy as np
 
 from ..arrays import Array
 from ..protocols import Outlier, Partition
+from .wrapper import Wrapper
+
+
+class Reserved(Wrapper):
+    """A partition in which only the ``fillable`` clusters can count as empty."""
+
+    def __init__(self, inner: Partition, fillable: Array) -> None:
+        super().__init__(inner)
+        self._fillable = fillable
+
+    def weights(self) -> Array:
+        return np.where(self._fillable, self.inner.weights(), 1.0)
 
 
 def choose_rows(partition: Partition, centers: Array) -> list[tuple[int, Outlier]]:

@@ -3,11 +3,14 @@
 A round splits the clusters with the most error, runs Lloyd, merges as many pairs as cost least
 to merge (Ward's criterion), and runs Lloyd again. It is kept if it lowers the exact inertia. All
 rounds share one partition with room for the extra centres, so its bounds and sums carry over.
+
+With few clusters, optima differ less in where the centres crowd, which breathing mends, than in how
+the whole is cut up. So a small problem first tries fresh starts, and breathes from the best.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +18,23 @@ from ..arrays import Array
 from ..backends.dense import DenseSource
 from ..data.weights import Weights
 from ..kernels.exact.accumulator import exact_total, rounded_totals
+from ..loop.empty import Reserved
 from ..loop.iterate import Rules, iterate
-from ..protocols import Distances, Partition, Source
+from ..protocols import Distances, Outlier, Partition, Source
+from ..seeding.plusplus import default_trials, plus_plus
+from ..seeding.uniform import draw_distinct
 
 #: A round that gains less than this share of the inertia counts as a failure.
 WORTHWHILE = Fraction(1, 10_000)
 SPLIT_RULES = Rules(max_iter=8, tol=1e-5, score=False)
 MERGE_RULES = Rules(max_iter=16, tol=1e-5, score=False)
+FRESH_RULES = Rules(max_iter=300, tol=1e-5, score=False)
 _NEIGHBOURS = 4
+
+
+def fresh_starts(n: int, k: int) -> int:
+    """How many more k-means++ starts to try."""
+    return 9 if k <= 32 and n * k <= 1 << 19 else 0
 
 
 def first_depth(k: int) -> int:
@@ -43,17 +55,19 @@ class _State(NamedTuple):
     inertia: Fraction
 
 
-class _Spare:
-    """A partition whose spare centres are parked out of every row's reach, and are not empty."""
+class _Shared(Reserved):
+    """The partition of all rounds. Spare centres are parked out of reach, and are not empty."""
 
-    def __init__(self, partition: Partition, active: Array) -> None:
-        self._partition, self._active = partition, active
+    #: Where a run left the centres, until the next update.
+    means: Array | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._partition, name)
-
-    def weights(self) -> Array:
-        return np.where(self._active, self._partition.weights(), 1.0)
+    def update(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
+        # An update takes a centre whose rows have not changed to be their mean already, which is
+        # not so once a round has moved it by hand.
+        if self.means is not None:
+            np.copyto(centers, self.means, where=(self.inner.weights() > 0)[:, None])
+            self.means = None
+        return self.inner.update(centers, taken)
 
 
 class Breathing:
@@ -64,10 +78,12 @@ class Breathing:
         self._parked[0] = 8 * np.sqrt(source.d) * max(source.magnitude, np.abs(centers).max())
         self.centers = np.vstack((centers, *[self._parked] * first_depth(self._k)))
         self._active = np.arange(len(self.centers)) < self._k
+        self._shared: list[_Shared] = []  # two with verify=True
         self.distances, self.passes = Distances(), 0
 
     def disguise(self, partition: Partition) -> Partition:
-        return cast(Partition, _Spare(partition, self._active))
+        self._shared.append(_Shared(partition, self._active))
+        return self._shared[-1].as_partition()
 
     def _split(self, state: _State, depth: int, shuffle: bool) -> None:
         """Go back to ``state``, and split. After a failure, chance has a say in which clusters."""
@@ -106,8 +122,26 @@ class Breathing:
 
     def _iterate(self, partition: Partition, rules: Rules) -> None:
         outcome = iterate(self._source, partition, self.centers, rules)
+        for shared in self._shared:
+            shared.means = self.centers.copy()
         self.distances += outcome.distances
         self.passes += outcome.passes
+
+    def _restart(self, partition: Partition) -> None:
+        """Seed as a further restart would, and iterate."""
+        source, k = self._source, self._k
+        first = int(draw_distinct(source, 1, self._random)[0])
+        tickets = self._random.random_sample((k - 1, default_trials(k)))
+        rows, spent = plus_plus(source, first, tickets)
+        self.distances += spent
+        self.centers[:k], self.centers[k:] = source.take(rows).astype(source.dtype), self._parked
+        self._iterate(partition, FRESH_RULES)
+
+    def _better(self, best: _State, partition: Partition) -> _State:
+        digits = partition.errors(self.centers, limit=best.inertia)
+        if digits is not None and exact_total(digits) < best.inertia:
+            return self._snapshot(partition, digits)
+        return best
 
     def search(self, partition: Partition, advance: Callable[[], object]) -> Array:
         """The best centres found."""
@@ -115,14 +149,16 @@ class Breathing:
         digits, depth, failures = partition.errors(self.centers, None), first_depth(self._k), 0
         assert digits is not None
         best = self._snapshot(partition, digits)
+        for _ in range(fresh_starts(self._source.n, self._k)):
+            self._restart(partition)
+            best = self._better(best, partition)
+            advance()
         while depth > 0 and best.inertia > 0:
             self._split(best, depth, shuffle=failures > 0)
             self._iterate(partition, SPLIT_RULES)
             self._merge(partition.weights() * self._active)
             self._iterate(partition, MERGE_RULES)
-            before, digits = best.inertia, partition.errors(self.centers, limit=best.inertia)
-            if digits is not None and exact_total(digits) < before:
-                best = self._snapshot(partition, digits)
+            before, best = best.inertia, self._better(best, partition)
             if best.inertia > before * (1 - WORTHWHILE):
                 failures += 1
                 if failures % patience(self._k) == 0:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from sklearn.datasets import load_digits, load_wine
 from support import EVERY_ALGORITHM, assert_same, awkward, blobs
 
 import fastlloyd
@@ -16,6 +17,28 @@ def test_finds_the_grid_that_restarts_miss():
             fastlloyd.kmeans(X, 64, init="random", n_init=1, refine=True, random_state=seed).inertia
             < 1.0005 * optimum
         )
+
+
+def test_small_problems_are_no_worse_than_ten_restarts():
+    unlucky = []
+    for X in (load_digits().data[:500], np.log(load_wine().data), awkward("heavy_tails", 400, 5)):
+        for k, seed in [(k, seed) for k in (3, 6, 9, 14) for seed in (0, 1)]:
+            refined = fastlloyd.kmeans(X, k, refine=True, random_state=seed).inertia
+            same, other = (
+                fastlloyd.kmeans(X, k, n_init=10, random_state=s).inertia for s in (seed, seed + 2)
+            )
+            assert refined <= same
+            unlucky.append(refined > other)
+    assert np.mean(unlucky) <= 0.1
+
+
+@pytest.mark.parametrize("k", [6, 12, 40])
+def test_a_centre_that_keeps_its_rows_through_a_jump_returns_to_their_mean(k):
+    X, options = blobs(600, 2, clusters=30, seed=7), {"random_state": 7, "tol": 0.01}
+    assert_same(
+        fastlloyd.kmeans(X, k, refine=True, verify=True, **options),
+        fastlloyd.kmeans(X, k, refine=True, **options),
+    )
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
