@@ -1,27 +1,54 @@
 """``faiss.Kmeans``, with faiss's defaults and meanings. faiss itself is never imported."""
 
-import math
 import time
 import warnings
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array
-from .backends import local_source, make_team
-from .backends.dense import DensePartition, DenseSource
+from .backends import make_team, open_source
+from .backends.local import LocalSource
 from .data.checks import as_centers, as_count, as_matrix
-from .kernels.exact.accumulator import exact_dot
-from .kernels.exact.measure import own_distances
-from .kernels.exact.rows import ABSENT, view_rows
 from .kernels.runtime.threads import Team
-from .loop.iterate import Iteration, Rules, iterate
-from .seeding import plan_seeding
-from .workflows.kmeans import recluster_with, training_rows
+from .loop.constrained import Constrained, Constraints, squared_norms
+from .loop.iterate import Iteration, Rules
+from .loop.objective import Measured
+from .protocols import Distances, Partition, Source
+from .seeding import Seeding, plan_seeding
 from .workflows.nearest import nearest
+from .workflows.restarts import Runner
+from .workflows.sampling import draw_with_weight
+from .workflows.training import recluster_with
 
 ClusteringInitMethod_RANDOM, ClusteringInitMethod_KMEANS_PLUS_PLUS = 0, 1
+#: Unit vectors that were rounded to float32 have lengths that agree to this share.
+_SAME_LENGTH = 2.0**-22
+
+
+class InputError(RuntimeError, ValueError):
+    """Bad input: a ``RuntimeError`` as in faiss, and a ``ValueError`` as elsewhere here."""
+
+
+@contextmanager
+def _errors_as_in_faiss() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def get_num_gpus() -> int:
+    """1 if ``device="cuda"`` can run here, and otherwise 0."""
+    try:
+        import_module(".backends.cuda.device", __package__).arrays()
+    except (ImportError, RuntimeError):
+        return 0
+    return 1
 
 
 @dataclass(slots=True)
@@ -52,23 +79,27 @@ def _as_vectors(x: Any, d: int) -> Array:
     return x.astype(np.float32) if x.dtype == np.float64 else x
 
 
-def _squared_norms(team: Team, X: Array) -> Array:
-    return own_distances(team, view_rows(X), np.zeros((1, X.shape[1])), None)
+def _give_directions(centers: Array, x: Array, random: np.random.RandomState) -> None:
+    """Replace centres of zeros by rows that are not. If every row is zero, any direction does."""
+    if len(zeros := np.flatnonzero(~centers.any(axis=1))):
+        others = np.flatnonzero(x.any(axis=1))
+        centers[zeros] = x[random.choice(others, len(zeros))] if len(others) else 1.0
 
 
-def _unweighted_inertia(
-    partition: DensePartition, centers: Array, lengths: float
-) -> tuple[float, Array]:
-    """faiss's objective, and the clusters' sizes. ``lengths`` is the sum of the rows' |x|²."""
-    if partition.data.weighted:
-        return float(
-            exact_dot(partition.data.team, ABSENT, partition.distances(centers))
-        ), partition.sizes()
-    # The sums give it without a pass over the rows, and far more precisely than faiss has it.
-    sums = partition.sums.limbs.sum(axis=0).sum(axis=1)[:, : centers.shape[1]]
-    sizes = partition.weights()
-    terms = ((sizes[:, None] * centers - 2 * sums) * centers).sum(axis=1)
-    return max(math.fsum([lengths, *terms.tolist()]), 0.0), sizes
+def _greatest_products(
+    x: Array, centers: Array, m: int, team: Team, device: str
+) -> tuple[Array, Array]:
+    """Among centres of one length, the nearest has the greatest inner product."""
+    row_squares, lengths = squared_norms(team, x), np.sqrt(squared_norms(team, centers))
+    longest = lengths.max() or 1.0
+    if lengths.min() >= longest * (1 - _SAME_LENGTH):
+        units, scales = centers / lengths[:, None], lengths
+    else:  # one more column, in which the rows are zero, makes up each length
+        units = np.column_stack((centers / longest, np.sqrt(1 - np.square(lengths / longest))))
+        x, scales = np.pad(x, ((0, 0), (0, 1))), np.full(len(centers), longest)
+    found = nearest(x, units, m, n_threads=team.asked, device=device)
+    labels, distances = (part.reshape(-1, m) for part in found)
+    return labels, (row_squares[:, None] + 1 - distances) / 2 * scales[labels]
 
 
 class Index:
@@ -83,6 +114,7 @@ class Index:
     def ntotal(self) -> int:
         return 0 if self._owner.centroids is None else len(self._owner.centroids)
 
+    @_errors_as_in_faiss()
     def search(self, x: Any, k: int) -> tuple[Array, Array]:
         """(D, I) for the ``k`` best centroids: squared distances, or inner products."""
         owner, m = self._owner, min(as_count(k, "k"), self.ntotal)
@@ -93,37 +125,91 @@ class Index:
         names = np.full((len(x), k), -1, np.int64)
         if len(x):
             x, centers = _as_vectors(x, self.d), as_centers(owner.centroids, "centroids", self.d)
-            labels, values = (
-                part.reshape(-1, m) for part in nearest(x, centers, m, n_threads=owner.n_threads)
-            )
-            if owner.cp.spherical:  # among unit vectors, the nearest has the greatest inner product
-                team = make_team(owner.n_threads)
-                if np.ptp(_squared_norms(team, centers)) > 1e-4:
-                    raise ValueError("with spherical=True the centroids must have unit length")
-                values = (
-                    _squared_norms(team, x)[:, None]
-                    + _squared_norms(team, centers)[labels]
-                    - values
-                ) / 2
-            scores[:, :m], names[:, :m] = values, labels
+            team = make_team(owner.n_threads)
+            if owner.cp.spherical:
+                found = _greatest_products(x, centers, m, team, owner.device)
+            else:
+                found = nearest(x, centers, m, n_threads=team.asked, device=owner.device)
+            names[:, :m], scores[:, :m] = (part.reshape(-1, m) for part in found)
         return scores, names
 
 
-class Kmeans:
-    """Takes the fields of :class:`ClusteringParameters` as keywords, and ``n_threads``."""
+@dataclass
+class _Log:
+    """The ``iteration_stats`` of one run."""
 
-    def __init__(self, d: int, k: int, *, n_threads: int | None = None, **options: Any) -> None:
-        self.d, self.n_threads, self.gpu = as_count(d, "d"), n_threads, False
-        known = {field.name for field in fields(ClusteringParameters)}
+    cp: ClusteringParameters
+    measured: Measured = field(init=False)  #: the run's partition, once it has one
+    stats: list[dict[str, Any]] = field(default_factory=list)
+    began: float = field(default_factory=time.perf_counter)
+
+    @property
+    def objective(self) -> float:
+        return self.stats[-1]["obj"] if self.stats else 0.0
+
+    def add(self, step: Iteration) -> bool:
+        """Returns whether to stop early."""
+        before, shares = self.objective, self.measured.counts / self.measured.counts.sum()
+        entry = {
+            "obj": self.measured.objective,
+            "time": time.perf_counter() - self.began,
+            "time_search": step.seconds + (self.stats[-1]["time_search"] if self.stats else 0.0),
+            "imbalance_factor": float(len(shares) * np.square(shares).sum()),
+            "nsplit": step.relocated,
+        }
+        self.stats.append(entry)
+        if self.cp.verbose:
+            print(f"  Iteration {step.iteration - 1}:", *(f"{n}={v:g}" for n, v in entry.items()))
+        change = abs(self.objective - before)
+        return len(self.stats) > 1 and change <= self.cp.early_stop_threshold * abs(before)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FaissRunner(Runner):
+    """Its partition keeps the centres to the ``constraints``, and is measured for the ``log``."""
+
+    constraints: Constraints
+    log: _Log
+
+    @contextmanager
+    def partition(
+        self, source: Source, centers: Array, wrap: Callable[[Partition], Partition] = lambda p: p
+    ) -> Iterator[Partition]:
+        centers[:] = self.constraints.project(source.team, centers)
+        with super().partition(source, centers, wrap) as partition:
+            self.log.measured = Measured(partition, source, self.constraints.unit)
+            inner = self.log.measured.as_partition()
+            yield Constrained(inner, source.team, self.k, self.constraints).as_partition()
+
+
+class Kmeans:
+    """Takes the fields of :class:`ClusteringParameters` as keywords, ``gpu`` and ``n_threads``."""
+
+    def __init__(
+        self,
+        d: int,
+        k: int,
+        *,
+        gpu: bool | int = False,
+        n_threads: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.d, self.n_threads = as_count(d, "d"), n_threads
+        self.gpu = get_num_gpus() if gpu else False
+        known = {option.name for option in fields(ClusteringParameters)}
         for name, value in options.items():
             if name not in known and (
-                value or name not in ("gpu", "use_super_kmeans", "progressive_dim_steps")
+                value or name not in ("use_super_kmeans", "progressive_dim_steps")
             ):
                 raise NotImplementedError(f"fastlloyd.faiss.Kmeans cannot honour {name}={value!r}")
         self.cp = ClusteringParameters(**{name: options[name] for name in known & options.keys()})
         self._check()
         self.reset(k)
         self.index = Index(self)
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu else "cpu"
 
     def _check(self) -> None:
         if self.cp.init_method not in (
@@ -138,98 +224,81 @@ class Kmeans:
                 "fastlloyd.faiss.Kmeans cannot honour int_centroids with spherical"
             )
 
+    @_errors_as_in_faiss()
     def reset(self, k: int | None = None) -> None:
         """Forget the training, and perhaps change the number of centroids."""
         if k is not None:
-            self.k = as_count(k, "k")
+            self.k = as_count(int(k), "k")
         self.centroids: Any = None
         self.obj: Any = None
         self.iteration_stats: Any = None
 
+    @_errors_as_in_faiss()
     def train(self, x: Any, weights: Any = None, init_centroids: Any = None) -> float:
         """Set ``centroids``, ``obj`` and ``iteration_stats``, and return the last objective."""
         self._check()
-        cp, k, team = self.cp, self.k, make_team(self.n_threads)
+        cp, x, given = self.cp, _as_vectors(x, self.d), self._given(init_centroids)
         random = np.random.RandomState(cp.seed % 2**32 if cp.seed >= 0 else None)
-        everything = local_source(_as_vectors(x, self.d), weights, "euclidean", team)
-        source = training_rows(
-            everything,
-            k,
-            k * as_count(cp.max_points_per_centroid, "max_points_per_centroid"),
-            random,
-        )
-        assert isinstance(source, DenseSource)
-        if everything.n < k * cp.min_points_per_centroid:
-            message = (
-                f"{everything.n} rows are few for {k} centroids: min_points_per_centroid asks for "
-                f"{k * cp.min_points_per_centroid}"
-            )
-            warnings.warn(message, stacklevel=2)
-        given = (
-            np.empty((0, self.d))
-            if init_centroids is None
-            else as_centers(init_centroids, "init_centroids", self.d)
-        )
-        if len(given) > k:
-            raise ValueError(f"init_centroids has {len(given)} rows, more than k={k}")
-        algorithm, runs = source.prepare("auto", k, as_count(cp.niter, "niter", least=0)), []
-        for _ in range(as_count(cp.nredo, "nredo")):
-            init = "k-means++" if cp.init_method else "random"
-            centers = plan_seeding(init, source, k, 1, random, recluster_with(team))(
-                source, lambda: None
-            )[0]
-            centers[: len(given)] = given
-            stats = self._run(
-                source, algorithm, centers, frozen=len(given) * bool(cp.frozen_centroids)
-            )
-            runs.append(((stats[-1]["obj"] if stats else 0.0), centers, stats))
-        objective, centers, self.iteration_stats = (max if cp.spherical else min)(
-            runs, key=lambda run: run[0]
-        )
-        self.centroids = centers.astype(np.float32)
-        self.obj = np.array([step["obj"] for step in self.iteration_stats])
-        return objective
+        rules = Rules(as_count(cp.niter, "niter", least=0), 0.0, score=False, label=False)
+        frozen = len(given) if cp.frozen_centroids else 0
+        constraints = Constraints(frozen, bool(cp.spherical), bool(cp.int_centroids))
+        with open_source(x, weights, "euclidean", make_team(self.n_threads), self.device) as rows:
+            source = self._sample(rows, random)
+            algorithm = source.prepare("auto", self.k, rules.max_iter)
 
-    def _constrain(self, team: Team, centers: Array) -> None:
-        if self.cp.spherical:
-            norms = np.sqrt(_squared_norms(team, centers))
-            centers /= np.where(norms > 0, norms, 1)[:, None]
-        if self.cp.int_centroids:
-            centers[:] = np.trunc(centers + np.copysign(0.5, centers))
-        centers[:] = centers.astype(np.float32)
-
-    def _run(
-        self, source: DenseSource, algorithm: str, centers: Array, frozen: int
-    ) -> list[dict[str, Any]]:
-        cp, team, began, stats = self.cp, source.team, time.perf_counter(), list[dict[str, Any]]()
-        self._constrain(team, centers)
-        partition, before = DensePartition(source, algorithm, centers), centers.copy()
-        lengths = float(source.scatter(np.zeros((1, self.d))))
-
-        def watch(step: Iteration, centers: Array) -> bool:
-            inertia, sizes = _unweighted_inertia(partition, before, lengths)
-            stats.append(
-                {
-                    "obj": (lengths + source.n - inertia) / 2 if cp.spherical else inertia,
-                    "time": time.perf_counter() - began,
-                    "time_search": step.seconds + (stats[-1]["time_search"] if stats else 0.0),
-                    "imbalance_factor": float(self.k * np.square(sizes / sizes.sum()).sum()),
-                    "nsplit": step.relocated,
-                }
-            )
-            if cp.verbose:
-                print(
-                    f"  Iteration {step.iteration - 1}:",
-                    *(f"{name}={value:g}" for name, value in stats[-1].items()),
+            def run() -> tuple[Array, _Log]:
+                log = _Log(cp)
+                runner = _FaissRunner(
+                    self.k, algorithm, rules, callback=log.add, constraints=constraints, log=log
                 )
-            self._constrain(team, centers)
-            centers[:frozen] = before[:frozen]
-            before[:] = centers
-            last, latest = stats[-2]["obj"] if stats[1:] else np.inf, stats[-1]["obj"]
-            return bool(stats[1:]) and abs(last - latest) <= cp.early_stop_threshold * abs(last)
+                seeding = self._plan_start(source, x, given, random)
+                return runner.run(source, seeding).outcome.centers, log
 
-        iterate(source, partition, centers, Rules(cp.niter, 0.0, score=False, label=False), watch)
-        return stats
+            runs = (run() for _ in range(as_count(cp.nredo, "nredo")))
+            centers, log = (max if cp.spherical else min)(runs, key=lambda run: run[1].objective)
+        self.centroids, self.iteration_stats = centers.astype(np.float32), log.stats
+        self.obj = np.array([step["obj"] for step in log.stats])
+        return log.objective
+
+    def _given(self, init_centroids: Any) -> Array:
+        if init_centroids is None:
+            return np.empty((0, self.d))
+        given = as_centers(init_centroids, "init_centroids", self.d, dtype=np.float32)
+        if len(given) > self.k:
+            raise ValueError(f"init_centroids has {len(given)} rows, more than k={self.k}")
+        if self.cp.spherical and self.cp.frozen_centroids:
+            for row in np.flatnonzero(~given.any(axis=1))[:1]:
+                raise ValueError(f"frozen centroid {row} is all zeros, so it cannot be spherical")
+        return given
+
+    def _sample(self, source: Source, random: np.random.RandomState) -> Source:
+        """The rows to train on."""
+        k, n, least = self.k, source.n, self.k * self.cp.min_points_per_centroid
+        most = k * as_count(self.cp.max_points_per_centroid, "max_points_per_centroid")
+        if n < k:
+            raise ValueError(f"k={k} is more than the {n} rows of x")
+        if n < least:
+            message = (
+                f"{n} rows are few for {k} centroids: min_points_per_centroid asks for {least}"
+            )
+            warnings.warn(message, stacklevel=4)
+        assert isinstance(source, LocalSource)
+        return source.subset(draw_with_weight(source, most, random)) if n > most else source
+
+    def _plan_start(
+        self, source: Source, x: Array, given: Array, random: np.random.RandomState
+    ) -> Seeding:
+        init = "k-means++" if self.cp.init_method else "random"
+        seeding = plan_seeding(init, source, self.k, 1, random, recluster_with(source.team))
+
+        def start(source: Source, advance: Callable[[], object]) -> tuple[Array, Distances]:
+            centers, spent = seeding(source, advance)
+            centers[: len(given)] = given
+            if self.cp.spherical:
+                _give_directions(centers, x, random)
+            return centers, spent
+
+        return start
 
     def assign(self, x: Any) -> tuple[Array, Array]:
         """(D, I) for each row's best centroid."""

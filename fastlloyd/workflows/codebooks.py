@@ -9,10 +9,11 @@ from ..arrays import Array
 from ..backends import local_source, make_team
 from ..data.checks import as_choice, as_count, as_matrix, check_magnitude
 from ..kernels.runtime.threads import Team, side_by_side
-from ..loop.iterate import iterate
 from ..seeding import INITS, plan_seeding
-from .kmeans import make_rules, recluster_with, training_positions
+from .options import Options
 from .randomness import RandomStateLike, resolve_random_state
+from .restarts import Runner
+from .training import recluster_with, training_positions
 
 #: Sub-spaces of up to this size (rows x codes x columns) take a thread each.
 _SIDE_BY_SIDE = 1 << 29
@@ -39,10 +40,10 @@ def train_codebooks(
     X, team, k = as_matrix(X, "X"), make_team(n_threads), as_count(n_codes, "n_codes")
     if X.shape[1] % as_count(n_subspaces, "n_subspaces"):
         raise ValueError(f"n_subspaces={n_subspaces} does not divide the {X.shape[1]} columns of X")
-    random = resolve_random_state(random_state)[0]
+    init, random = as_choice(init, "init", INITS), resolve_random_state(random_state)[0]
     size = 256 * k if train_size == "auto" else train_size
     rows = training_positions(local_source(X, None, "euclidean", team), k, size, random)
-    rules = replace(make_rules(max_iter, tol, "relocate", False), score=False, label=False)
+    rules = replace(Options(k, max_iter=max_iter, tol=tol).rules, score=False, label=False)
     seeds = random.randint(2**32, size=n_subspaces, dtype=np.uint32)
     work = (len(X) if rows is None else len(rows)) * k * X.shape[1] // n_subspaces
     small = n_subspaces >= team.size > 1 and work <= _SIDE_BY_SIDE
@@ -53,18 +54,11 @@ def train_codebooks(
             columns.copy() if rows is None else columns[rows], None, "euclidean", own
         )
         check_magnitude(source.magnitude, "a sub-space of X")
-        algorithm = source.prepare("auto", k, rules.max_iter)
-        start = plan_seeding(
-            as_choice(init, "init", INITS),
-            source,
-            k,
-            None,
-            np.random.RandomState(job[1]),
-            recluster_with(own),
+        runner = Runner(k, source.prepare("auto", k, rules.max_iter), rules)
+        seeding = plan_seeding(
+            init, source, k, None, np.random.RandomState(job[1]), recluster_with(own)
         )
-        centers = start(source, lambda: None)[0]
-        with source.partition(algorithm, centers) as partition:
-            return iterate(source, partition, centers, rules).centers.astype(source.dtype)
+        return runner.run(source, seeding).outcome.centers.astype(source.dtype)
 
     jobs = zip(np.hsplit(X, n_subspaces), seeds, strict=True)
     return np.stack(list(side_by_side(team, train, jobs) if small else map(train, jobs)))
