@@ -1,7 +1,6 @@
 """Help with choosing k: several criteria side by side, and whether they agree."""
 
 import html
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,18 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..backends import local_source, make_team
 from ..data.checks import as_count, is_sparse
-from ..extras import require
-from ..seeding.uniform import draw_sample
-from .criteria import davies_bouldin, elbow_strengths, gap_statistic, pick_greatest
-from .kmeans import kmeans
+from .criteria import pick_greatest
+from .judge import Judge
+from .kmeans import take_in
+from .options import Options
 from .progress import progress_bar
-from .randomness import RandomStateLike, resolve_random_state
+from .randomness import RandomStateLike
 from .result import KMeansResult
 
-#: Structure shows if some gap beats that of one cluster by this much, and by 3 standard errors.
-CLEAR_GAP = 0.05
 #: Kaufman and Rousseeuw read a silhouette below this as no substantial structure.
 WEAK_SILHOUETTE = 0.25
 _VOTERS = ("elbow", "silhouette", "davies_bouldin", "gap", "stability")
@@ -34,6 +30,7 @@ class KChoice:
     best: int | None  #: the pick of ``score`` if given, else the commonest; None with no structure
     notes: list[str]  #: sampling, disagreement, and lack of structure
     results: dict[int, KMeansResult]
+    repeat: str  #: a sentence on how to get the fit of any k again
 
     def __repr__(self) -> str:
         columns = [
@@ -49,7 +46,7 @@ class KChoice:
         widths = [max(map(len, column)) + 1 for column in columns]
         rows = [" ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
         verdict = f"* marks each criterion's pick. Suggested k: {self.best or 'none'}."
-        return "\n".join((*rows, verdict, *self.notes))
+        return "\n".join((*rows, verdict, *self.notes, self.repeat))
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
@@ -85,9 +82,23 @@ def _conclude(
         )
     elif not (table["silhouette"] >= WEAK_SILHOUETTE).any():
         notes.append(f"The structure is weak: no silhouette reaches {WEAK_SILHOUETTE}.")
+    for k in ks[1:][np.diff(table["inertia"]) > 0]:
+        notes.append(f"Inertia rises at k = {k}, so that fit is a poor one: try a larger n_init.")
     if best == ks[-1] and len(ks) > 1:
         notes.append("The suggestion is the largest k tried: try larger ones too.")
     return picks, picks.get("score") or best
+
+
+def _how_to_repeat(options: Options, weighted: bool) -> str:
+    """A call of ``kmeans``, with the options that differ from its defaults."""
+    defaults, given = Options().settings(n_init="auto"), options.settings(n_init=options.n_init)
+    changed = {name: value for name, value in given.items() if repr(value) != repr(defaults[name])}
+    if all(map(np.isscalar, changed.values())):
+        arguments = ["k", *(f"{name}={value!r}" for name, value in changed.items())]
+    else:
+        arguments = ["**choice.results[k].settings"]
+    arguments += ["sample_weight=sample_weight"] * weighted
+    return f"The fit of each k is results[k], or fastlloyd.kmeans(X, {', '.join(arguments)})."
 
 
 def choose_k(
@@ -107,6 +118,9 @@ def choose_k(
 ) -> KChoice:
     """Fit each k in ``ks``, and judge the fits by several criteria, never by lowest inertia.
 
+    Each fit is that of :func:`kmeans` with the same ``random_state`` and options. Nothing in a k's
+    row of the table depends on which others are tried.
+
     Args:
         labels: Known classes of the rows, to add the adjusted Rand index and NMI.
         score: Your downstream measure of a fit, higher being better.
@@ -115,81 +129,38 @@ def choose_k(
         options: Passed to :func:`kmeans`. ``refine`` is on unless you turn it off, as a poor local
             optimum would count against its k.
     """
-    metrics = require("sklearn.metrics", "sklearn")
-    source = local_source(X, sample_weight, metric, make_team(n_threads))
-    ks = sorted({as_count(k, "each of ks") for k in ks})
-    if not ks or ks[-1] >= source.n:
-        raise ValueError(f"ks must hold at least one k, each below the {source.n} rows of X")
-    if labels is not None and np.shape(labels) != (source.n,):
-        raise ValueError(f"labels has shape {np.shape(labels)}, but X has {source.n} rows")
-    random, repeats = resolve_random_state(random_state)[0], as_count(n_repeats, "n_repeats")
-    size = min(max(as_count(sample_size, "sample_size"), 3 * ks[-1]), source.n)
-    if source.weighted:  # drawn in proportion to weight, the sample needs none
-        chosen = source.draw_weighted(random.random_sample(size), np.empty(0, np.int64))
-    else:
-        chosen = draw_sample(source.n, size, random)
-    if chosen is None:
-        raise ValueError("every row of X is empty")
-    sample = source.subset(chosen, weighted=False)
-    apart = np.sqrt(
-        np.hstack(
-            [
-                sample.table(sample.take(part))
-                for part in np.array_split(np.arange(size), size // 256 + 1)
-            ]
-        )
+    settled = Options(
+        **{"refine": True, **options}, metric=metric, random_state=random_state, n_threads=n_threads
     )
-    options = {
-        "refine": True,
-        **options,
-        "sample_weight": sample_weight,
-        "metric": metric,
-        "n_threads": n_threads,
-        "_quiet": True,
-    }
-
-    def fit(rows: Any, k: int, **changes: Any) -> KMeansResult:
-        return kmeans(rows, k, **{**options, **changes}, random_state=random.randint(2**31))
-
-    results, rows = {}, []
+    inputs = take_in(X, sample_weight, settled.standardize)
+    judge = Judge(
+        inputs, settled, as_count(sample_size, "sample_size"), as_count(n_repeats, "n_repeats")
+    )
+    ks, n = sorted({as_count(k, "each of ks") for k in ks}), judge.source.n
+    if not ks or ks[-1] >= n:
+        raise ValueError(f"ks must hold at least one k, each below the {n} rows of X")
+    if labels is not None and np.shape(labels) != (n,):
+        raise ValueError(f"labels has shape {np.shape(labels)}, but X has {n} rows")
+    results, rows, structured = {}, [], False
     with progress_bar(progress, "choosing k", len(ks)) as advance:
         for k in ks:
-            result = results[k] = fit(X, k)
-            own = result.labels[chosen]
-            half = max((result.settings["train_size"] or source.n) // 2, k)
-            split = 1 < len(np.unique(own)) < size
-            others = (fit(X, k, train_size=half).labels[chosen] for _ in range(repeats))
-            row = {
-                "k": k,
-                "inertia": result.inertia,
-                "silhouette": metrics.silhouette_score(apart, own, metric="precomputed")
-                if split
-                else math.nan,
-                "davies_bouldin": davies_bouldin(source, result.centers.astype(np.float64)),
-                "stability": np.mean([metrics.adjusted_rand_score(own, other) for other in others])
-                if split
-                else math.nan,
-            }
+            results[k] = judge.fit(k)
+            row = judge.measure(k)
             if labels is not None:
-                row["ari"] = metrics.adjusted_rand_score(labels, result.labels)
-                row["nmi"] = metrics.normalized_mutual_info_score(labels, result.labels)
-            rows.append(row | ({"score": float(score(result))} if score else {}))
+                row |= judge.agreement(k, np.asarray(labels))
+            if score:
+                row["score"] = float(score(results[k]))
+            rows.append(row | judge.shape(k))
+            structured = structured or judge.shows_structure(k)
             advance()
-    table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    table["elbow"] = elbow_strengths(table["k"], table["inertia"])
-    notes = [
-        f"The silhouette, gap and stability are measured on a sample of {size:,} of the "
-        f"{source.n:,} rows."
-    ] * (size < source.n)
-    if is_sparse(X):
-        table["gap"] = table["gap_error"] = np.full(len(ks), np.nan)
+    table, notes = {name: np.array([row[name] for row in rows]) for name in rows[0]}, []
+    if (size := judge.sample_size(ks[0])) < n:
+        notes.append(
+            f"The silhouette, gap and stability are measured on a sample of {size:,} of the "
+            f"{n:,} rows{', or of 3 k if that is more' * (judge.sample_size(ks[-1]) > size)}."
+        )
+    if sparse := is_sparse(inputs.X):
         notes.append("Sparse rows have no gap statistic, which needs dense reference data.")
-        return KChoice(table, *_conclude(table, False, notes), notes, results)
-
-    def inertia(points: Array, k: int) -> float:
-        return fit(points, k, sample_weight=None, metric="euclidean", train_size=None).inertia
-
-    gaps, errors = gap_statistic(sample.take(np.arange(size)), [1, *ks], inertia, random)
-    table["gap"], table["gap_error"] = gaps[1:], errors[1:]
-    flat = not (gaps > gaps[0] + np.maximum(CLEAR_GAP, 3 * np.hypot(errors, errors[0]))).any()
-    return KChoice(table, *_conclude(table, flat, notes), notes, results)
+    picks, best = _conclude(table, not (structured or sparse), notes)
+    repeat = _how_to_repeat(judge.options, sample_weight is not None)
+    return KChoice(table, picks, best, notes, results, repeat)

@@ -1,12 +1,14 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from sklearn import metrics
-from support import blobs
+from support import assert_same, blobs
 
 import fastlloyd
 from fastlloyd import plots
+from fastlloyd.workflows.criteria import elbow_strength
 
 RANDOM = np.random.default_rng(0)
 TRUTH = np.repeat(np.arange(5), 100)
@@ -58,6 +60,74 @@ def test_sparse_and_weighted_rows():
         csr_array(X), [4, 5, 6], sample_weight=1 + TRUTH, random_state=0, refine=False
     )
     assert choice.best == 5 and choice.picks["gap"] is None
+
+
+def test_a_row_does_not_depend_on_the_range():
+    rows, options = blobs(300, 6, clusters=25, spread=1), {"random_state": 3, "n_repeats": 2}
+    wide, narrow = (
+        fastlloyd.choose_k(rows, ks, sample_size=20, **options) for ks in ([2, 5, 9], [5])
+    )
+    for name, column in wide.table.items():
+        assert column[1] == narrow.table[name][0], name
+    for k, result in wide.results.items():
+        assert_same(result, fastlloyd.kmeans(rows, k, refine=True, random_state=3))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"random_state": 1, "refine": True},
+        {"random_state": None, "metric": "cosine", "n_init": 2, "train_size": 0.5},
+        {"random_state": np.random.RandomState(0), "sample_weight": 1 + TRUTH},
+    ],
+)
+def test_the_printed_call_repeats_a_fit(options):
+    choice = fastlloyd.choose_k(X, [7], sample_size=50, **{"refine": False, **options})
+    call = repr(choice).rpartition(" or ")[2].rstrip(".")
+    names = {"fastlloyd": fastlloyd, "X": X, "k": 7, "choice": choice, **options}
+    assert_same(eval(call, names), choice.results[7])
+
+
+def test_a_rise_is_no_elbow():
+    inertia = {1: 100, 2: 90, 3: 40, 4: 41, 5: 30, 6: 28, 7: 0, 8: 0}.get
+    strengths = [elbow_strength(k, 8, inertia) for k in range(1, 9)]
+    assert np.flatnonzero(np.isnan(strengths)).tolist() == [0, 2, 3, 7]
+    assert np.nanargmax(strengths) + 1 == 7
+
+
+def test_a_rise_is_said():
+    def poor_at_five(rows, k, random_state):
+        return X[:k] if k == 5 else X[np.arange(k) * 100 % 499]
+
+    options = {"init": poor_at_five, "n_init": 1, "max_iter": 1, "refine": False}
+    choice = fastlloyd.choose_k(X, [3, 4, 5], random_state=0, **options)
+    assert "Inertia rises at k = 5" in repr(choice) and choice.picks["elbow"] == 3
+
+
+def test_few_rows_have_weight():
+    weights, classes = np.zeros(200), np.arange(200) % 7
+    rows = blobs(200, 2)
+    rows[::40], weights[::40] = [[0, 0], [0, 1], [1, 0], [50, 0], [50, 1]], 1
+    classes[::40] = [0, 0, 0, 1, 1]
+    choice = fastlloyd.choose_k(
+        rows, range(2, 7), sample_weight=weights, labels=classes, random_state=0, refine=False
+    )
+    assert choice.table["inertia"][0] == pytest.approx(4 / 3 + 1 / 2)
+    assert choice.table["ari"][0] == 1 and np.isfinite(choice.table["stability"][:3]).all()
+
+
+def test_standardize_judges_in_standard_units_and_keeps_names():
+    table = pd.DataFrame(X * [1, 1024], columns=["a", "b"])
+    options = {"random_state": 0, "refine": False, "sample_size": 100}
+    choice = fastlloyd.choose_k(table, [4, 5], standardize=True, **options)
+    scaled = fastlloyd.choose_k(
+        choice.results[5].scaling.apply(table.to_numpy()), [4, 5], **options
+    )
+    np.testing.assert_equal(choice.table, scaled.table)
+    assert choice.results[5].columns == ["a", "b"] and "standardize=True" in repr(choice)
+    np.testing.assert_array_equal(
+        choice.results[5].predict(table[["b", "a"]]), choice.results[5].labels
+    )
 
 
 def test_match_results():
