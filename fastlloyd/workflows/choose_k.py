@@ -132,6 +132,8 @@ def choose_k(
     settled = Options(
         **{"refine": True, **options}, metric=metric, random_state=random_state, n_threads=n_threads
     )
+    if settled.given_centers:
+        raise ValueError("init holds the centres of one k: choose_k needs a method or a callable")
     inputs = take_in(X, sample_weight, settled.standardize)
     judge = Judge(
         inputs, settled, as_count(sample_size, "sample_size"), as_count(n_repeats, "n_repeats")

@@ -104,6 +104,11 @@ def test_a_rise_is_said():
     assert "Inertia rises at k = 5" in repr(choice) and choice.picks["elbow"] == 3
 
 
+def test_centres_for_one_k_are_refused():
+    with pytest.raises(ValueError, match="init holds the centres of one k"):
+        fastlloyd.choose_k(X, [3], init=X[:3])
+
+
 def test_few_rows_have_weight():
     weights, classes = np.zeros(200), np.arange(200) % 7
     rows = blobs(200, 2)
