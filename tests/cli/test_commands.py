@@ -260,6 +260,18 @@ def test_assign_with_a_model_of_the_first_release(cli):
     assert pd.read_csv("o/labels.csv").cluster.tolist() == model.predict(rows).tolist()
 
 
+def test_choose_k_saves_what_fit_would(cli):
+    cli("example wine.csv")
+    common = "wine.csv --id-column wine --standardize --no-report"
+    choice = cli(f"choose-k {common} -k 2-4 --seed 5 --out o").json
+    fitted = cli(f"fit {common} {choice['repeat'].replace('K', str(choice['best']))} --out p").json
+    assert files().keys() == files("p").keys()
+    assert all(files()[name] == files("p")[name] for name in ("labels.csv", "centers.csv"))
+    saved, model = fastlloyd.load("o"), fastlloyd.load("p")
+    assert (saved.settings, saved.reading) == (model.settings, model.reading)
+    assert fitted["inertia"] in choice["table"]["inertia"]
+
+
 def test_choose_k_without_a_suggestion_replaces_nothing(cli):
     cli("fit x.npy -k 3 --out o")
     before = files()

@@ -28,7 +28,8 @@ def run(args: Namespace) -> Answer:
     ):
         choice = choose_k(data.X, args.ks, sample_weight=data.weights, **keywords)
         repeat = f"-k K{' --refine' * options.refine} --seed {options.random_state}"
-        text = f"{choice!r}\nTo repeat any k, give fit the same files and options, and {repeat}"
+        choice.repeat = f"To repeat any k, give fit the same files and options, and {repeat}"
+        text = repr(choice)
         if stage:
             if choice.best is None:
                 say(text)
