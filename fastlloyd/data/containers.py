@@ -26,7 +26,7 @@ class NotNumbersError(TypeError, ValueError):
 
 
 def is_sparse(X: Any) -> bool:
-    return hasattr(X, "tocsr") and hasattr(X, "nnz")
+    return hasattr(type(X), "tocsr") and hasattr(X, "nnz")
 
 
 def is_remote(X: Any) -> bool:

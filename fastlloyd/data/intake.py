@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .checks import as_matrix
+from ..arrays import Array
+from .checks import LARGEST, as_matrix, as_numbers, refuse_value
 from .containers import is_on_gpu, is_remote, is_sparse
 from .tables import Table, find_columns, name_as_text, open_table
 
@@ -15,6 +16,14 @@ def _left_in_place(X: Any, wanted: list[str] | None) -> tuple[Any, list[str] | N
     names = list(map(name_as_text, X.columns))
     positions = find_columns(names, wanted, "X")
     return (X, names) if positions is None else (X[list(X.columns[positions])], wanted)
+
+
+def _sparse_rows(table: Table) -> Any:
+    entries = table.frame.to_native().sparse.to_coo()
+    values = as_numbers(entries.data, "X").astype(np.float64, copy=False)
+    for entry in np.flatnonzero(~(np.abs(values) <= LARGEST))[:1]:
+        refuse_value(values[entry], "X", entries.row[entry], table.names[entries.col[entry]])
+    return entries.tocsr()
 
 
 def as_rows(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str] | None]:
@@ -30,13 +39,12 @@ def as_rows(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str] | N
     if not isinstance(X := open_table(X), Table):
         return as_matrix(X, "X"), None
     table = X.select(wanted, "X")
-    sparse = table.as_sparse()
-    return as_matrix(table, "X") if sparse is None else sparse.tocsr(), table.names
+    return _sparse_rows(table) if table.is_sparse else as_matrix(table, "X"), table.names
 
 
-def ordered_like(centers: Any, columns: list[str] | None, name: str) -> Any:
-    """Centres in a table that shares names with the rows' ``columns`` are matched by name."""
+def ordered_like(centers: Any, columns: list[str] | None, name: str) -> Array:
+    """Centres as numbers. A table that shares names with the rows' ``columns`` goes by name."""
     centers = open_table(centers)
     if isinstance(centers, Table) and not set(centers.names).isdisjoint(columns or ()):
-        return centers.select(columns, name)
-    return centers
+        centers = centers.select(columns, name)
+    return as_numbers(centers, name)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,10 +57,11 @@ class Table(NamedTuple):
     def _native_types(self) -> set[Any]:
         return set(getattr(self.frame.to_native(), "dtypes", ()))
 
-    def as_sparse(self) -> Any:
-        """A sparse matrix if every column is stored without its zeros, and otherwise None."""
-        zeros = {getattr(kind, "fill_value", None) in (0,) for kind in self._native_types}
-        return self.frame.to_native().sparse.to_coo() if zeros == {True} else None
+    @property
+    def is_sparse(self) -> bool:
+        """Whether every column is stored without its zeros."""
+        fills = [getattr(kind, "fill_value", None) for kind in self._native_types]
+        return bool(fills) and all(isinstance(fill, Number) and not fill for fill in fills)
 
     def join(self, name: str) -> tuple[Array, list[str]]:
         """The rows, and the name of the column that each of their values came from."""

@@ -104,7 +104,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return init if isinstance(init, str) else self._shaped(init)
 
     def _shaped(self, centers: Any) -> Array:
-        centers = as_numbers(ordered_like(centers, self._columns, "init"), "init")
+        centers = ordered_like(centers, self._columns, "init")
         wanted = {"clusters": self.n_clusters, "features of the data": self.n_features_in_}
         for size, (what, count) in zip(centers.shape, wanted.items(), strict=False):
             if count not in (size, None):

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..backends import local_source, make_team, open_source
-from ..data.checks import as_centers, as_numbers
+from ..data.checks import as_centers, is_remote
 from ..data.intake import as_rows, ordered_like
-from ..loop.iterate import Rules
 from . import scaling
 from .checkpoint import Checkpoint
 from .minibatch import fit_source_in_batches
@@ -20,9 +19,6 @@ from .restarts import Step
 from .result import KMeansResult
 from .scaling import Scaling
 from .training import fit_source
-from .training import recluster_with as recluster_with
-from .training import training_positions as training_positions
-from .training import training_rows as training_rows
 
 
 class EmptyClusterWarning(UserWarning):
@@ -36,10 +32,6 @@ class Inputs(NamedTuple):
     weights: Any = None
     columns: list[str] | None = None
     scaling: Scaling | None = None
-
-
-def make_rules(max_iter: Any, tol: Any, empty: Any, track_inertia: bool) -> Rules:
-    return Options.among(locals()).rules
 
 
 def take_in(X: Any, sample_weight: Any, standardize: bool, scratch: Path | None = None) -> Inputs:
@@ -57,22 +49,29 @@ def start_for(inputs: Inputs, options: Options) -> Any:
     return inputs.scaling.apply(as_centers(options.init, "init", d, options.n_clusters))
 
 
+def _fit_where_the_rows_are(
+    inputs: Inputs, options: Options, checkpoint: Checkpoint | None
+) -> KMeansResult:
+    began, X, team = time.perf_counter(), inputs.X, make_team(options.n_threads)
+    if options.batch_size:
+        if is_remote(X):
+            raise ValueError("batch_size takes rows in this process, not a Dask collection")
+        return fit_source_in_batches(local_source(X, inputs.weights, options.metric, team), options)
+    with open_source(X, inputs.weights, options.metric, team, options.device) as source:
+        opened = time.perf_counter()
+        result = fit_source(source, options, checkpoint)
+    result.stats.add_time("preparing", opened - began)
+    return result
+
+
 def fit(inputs: Inputs, options: Options, checkpoint: Checkpoint | None = None) -> KMeansResult:
     """A whole fit, which gives no warning. The inputs decide whether it is standardized."""
-    began, init = time.perf_counter(), options.init
     if options.given_centers:
-        init = as_numbers(ordered_like(init, inputs.columns, "init"), "init")
-        options = replace(options, init=start_for(inputs, replace(options, init=init)))
-    data = inputs.X, inputs.weights, options.metric, make_team(options.n_threads)
-    if options.batch_size:
-        result = fit_source_in_batches(local_source(*data), options)
-    else:
-        with open_source(*data, options.device) as source:
-            opened = time.perf_counter()
-            result = fit_source(source, options, checkpoint)
-        result.stats.add_time("preparing", opened - began)
-    if options.given_centers:
-        result.settings["init"] = as_centers(init, "init", result.centers.shape[1])
+        options = replace(options, init=ordered_like(options.init, inputs.columns, "init"))
+    scaled = replace(options, init=start_for(inputs, options))
+    result = _fit_where_the_rows_are(inputs, scaled, checkpoint)
+    if options.given_centers:  # in the original units
+        result.settings["init"] = as_centers(options.init, "init", result.centers.shape[1])
     result.settings["standardize"] = inputs.scaling is not None
     result.columns, result.scaling = inputs.columns, inputs.scaling
     return result
@@ -116,7 +115,6 @@ def kmeans(
     callback: Callable[[Step], object] | None = Options.callback,
     n_local_trials: int | None = Options.n_local_trials,
     track_inertia: bool = Options.track_inertia,
-    _quiet: bool = False,
 ) -> KMeansResult:
     """Cluster the rows of ``X``.
 
@@ -152,6 +150,5 @@ def kmeans(
     """
     options = Options.among(locals())
     result = fit(take_in(X, sample_weight, options.standardize), options)
-    if not _quiet:
-        warn_of_empty_clusters(result)
+    warn_of_empty_clusters(result)
     return result

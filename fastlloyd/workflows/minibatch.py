@@ -26,7 +26,7 @@ from .options import Options
 from .progress import progress_bar
 from .randomness import resolve_random_state
 from .result import KMeansResult, Stats
-from .training import recluster_with, training_rows
+from .training import check_trainable, recluster_with
 
 _NONE = np.empty(0, np.int64)
 
@@ -160,7 +160,7 @@ def fit_source_in_batches(source: InMemory, options: Options) -> KMeansResult:
     assert options.batch_size
     began, k = time.perf_counter(), options.n_clusters
     random, seed = resolve_random_state(options.random_state)
-    training_rows(source, k, None, random)
+    check_trainable(source, k)
     size = min(options.batch_size, source.n)
     plan = Schedule(
         size, default_init_size(size, k, source.n), options.restarts(), options.max_iter

@@ -23,13 +23,17 @@ from .result import KMeansResult, Stats
 _RECLUSTER_ITERATIONS = 10
 
 
+def check_trainable(source: Source, k: int) -> None:
+    check_magnitude(source.magnitude, "X")
+    if source.n < k:
+        raise ValueError(f"n_clusters={k} is more than the {source.n} rows of X")
+
+
 def training_positions(
     source: Source, k: int, train_size: Any, random: np.random.RandomState
 ) -> Array | None:
     """The rows to train on, or None for all, once it is clear that they can make ``k`` clusters."""
-    check_magnitude(source.magnitude, "X")
-    if source.n < k:
-        raise ValueError(f"n_clusters={k} is more than the {source.n} rows of X")
+    check_trainable(source, k)
     if train_size is None:
         return None
     size = as_count_or_share(train_size, "train_size")
@@ -37,11 +41,6 @@ def training_positions(
     if count < k:
         raise ValueError(f"train_size gives {count} rows, fewer than n_clusters={k}")
     return draw_sample(source.n, count, random) if count < source.n else None
-
-
-def training_rows(source: Source, k: int, train_size: Any, random: np.random.RandomState) -> Source:
-    positions = training_positions(source, k, train_size, random)
-    return source if positions is None else source.subset(positions)
 
 
 def recluster_with(team: Team) -> Recluster:
@@ -84,7 +83,8 @@ def fit_source(
     """Seed and iterate. The metric, scaling, threads and device are those of the source."""
     began, k = time.perf_counter(), options.n_clusters
     random, seed = resolve_random_state(options.random_state)
-    source = training_rows(everything, k, options.train_size, random)
+    positions = training_positions(everything, k, options.train_size, random)
+    source = everything if positions is None else everything.subset(positions)
     algorithm = source.prepare(options.algorithm, k, options.max_iter)
     stats = Stats(algorithm, source.team.size)
     stats.add_time("preparing", time.perf_counter() - began)

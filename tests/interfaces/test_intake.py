@@ -54,6 +54,7 @@ TABLES = {
     "polars lazy": lambda X: polars().LazyFrame(by_column(X)),
     "Arrow": lambda X: pa.table(by_column(X)),
     "Arrow batch": lambda X: pa.record_batch(by_column(X)),
+    "Arrow reader, read once": lambda X: pa.table(by_column(X)).to_reader(7),
     "Arrow stream": lambda X: speaking(pa.table(by_column(X)), "__arrow_c_stream__"),
 }
 CONTAINERS = TABLES | {
@@ -266,6 +267,8 @@ def test_sparse_columns_stay_sparse():
     X = sparse.random_array((50, 8), density=0.3, format="csr", rng=0)
     table = pd.DataFrame(X.toarray()).astype(pd.SparseDtype(float, 0))
     assert (as_rows(table)[0] != X).nnz == 0
+    with pytest.raises(ValueError, match="infinity in row 0, column 'z'"):
+        as_rows(table.assign(z=pd.arrays.SparseArray([np.inf] * 50, fill_value=0)))
 
 
 def test_the_estimator_reads_a_tensor_in_place():

@@ -25,7 +25,8 @@ WEIGHTS = np.random.default_rng(0).random(400)
 def test_kmeans_offers_every_option_with_its_default():
     offered = dict(inspect.signature(fastlloyd.kmeans).parameters)
     for option in fields(Options)[1:]:
-        assert offered[option.name].default == option.default
+        assert offered.pop(option.name).default == option.default
+    assert list(offered) == ["X", "n_clusters", "sample_weight"]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,7 @@ def test_a_standardized_start_of_version_1_comes_back_exactly():
         (sparse.csr_array(X), {"standardize": True}, "standardize would make a sparse matrix"),
         (X, {"batch_size": 10, "refine": True}, "refine does not apply to a mini-batch"),
         (X, {"batch_size": 10, "device": "cuda"}, "device does not apply"),
+        (da.from_array(X), {"batch_size": 10}, "batch_size takes rows in this process"),
         (X, {"standardize": "no"}, "standardize must be True or False"),
     ],
 )

@@ -9,10 +9,11 @@ import numpy as np
 from ...algorithms import ALGORITHMS
 from ...arrays import Array
 from ...data.checks import as_choice, as_matrix, as_weights, check_magnitude, check_shape, is_on_gpu
+from ...data.containers import NotNumbersError, readable_type
 from ...data.dense import mean_of
 from ...data.weights import Weights, scale_weights
 from ...kernels.exact.accumulator import exact_dot
-from ...kernels.exact.rows import ABSENT, DTYPES
+from ...kernels.exact.rows import ABSENT
 from ...kernels.runtime.threads import Team
 from ...protocols import REFERENCE, Partition, Potential
 from ..dense import DenseSource
@@ -109,8 +110,8 @@ def open_source(
         X = adopt(X)
         check_shape(X.shape, "X")
         if X.dtype.kind not in "biuf":
-            raise TypeError(f"X must hold real numbers, not {X.dtype}")
-        X = X if X.dtype in DTYPES else X.astype(np.float64)
+            raise NotNumbersError(f"X must hold real numbers, not {X.dtype}")
+        X = X.astype(readable_type(X.dtype), copy=False)
     else:
         X = as_matrix(X, "X")
     if sample_weight is not None:
