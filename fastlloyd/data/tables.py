@@ -20,7 +20,7 @@ def name_as_text(name: Any) -> str:
     return str(tuple(map(name_as_text, name))) if isinstance(name, tuple) else str(name)
 
 
-def _is_numbered(names: Sequence[str]) -> bool:
+def is_numbered(names: Sequence[str]) -> bool:
     """Whether these are the names that a table gets when nobody gives it any."""
     return all(name == str(position) for position, name in enumerate(names))
 
@@ -29,7 +29,7 @@ def find_columns(names: list[str], wanted: list[str] | None, name: str) -> list[
     """The position of each wanted column, or None to take all the columns as they come."""
     if not wanted or names == wanted:
         return None
-    numbered = _is_numbered(names), _is_numbered(wanted)
+    numbered = is_numbered(names), is_numbered(wanted)
     if all(numbered) or (any(numbered) and set(names).isdisjoint(wanted)):
         return None
     found, needed = Counter(names), Counter(wanted)
