@@ -1,6 +1,7 @@
 """The limits on threads that a host program sets while it runs: Numba's and threadpoolctl's."""
 
 import contextlib
+import threading
 import warnings
 
 import numba
@@ -14,6 +15,15 @@ with warnings.catch_warnings():
     _EARLIER_OPENMP = threadpoolctl.ThreadpoolController().select(user_api="openmp")
 
 
+class _Limit(threading.local):
+    """As in OpenMP, each thread has its own, so overlapping limits cannot undo one another."""
+
+    threads: int = numba.config.NUMBA_NUM_THREADS
+
+
+_LIMIT = _Limit()
+
+
 class _Controller(threadpoolctl.LibController):
     """Lets threadpoolctl limit fastlloyd whichever threading layer Numba uses, or will load.
 
@@ -22,13 +32,12 @@ class _Controller(threadpoolctl.LibController):
 
     user_api, internal_api = "openmp", "fastlloyd"
     filename_prefixes = ("libllvmlite", "llvmlite")
-    limit: int = numba.config.NUMBA_NUM_THREADS
 
     def get_num_threads(self) -> int:
-        return _Controller.limit
+        return _LIMIT.threads
 
     def set_num_threads(self, num_threads: int) -> None:
-        _Controller.limit = num_threads
+        _LIMIT.threads = num_threads
 
     def get_version(self) -> str:
         return __version__
@@ -38,8 +47,8 @@ threadpoolctl.register(_Controller)
 
 
 def host_limit() -> int:
-    """The most threads that the host allows just now."""
-    limits = [_Controller.limit, *(pool.num_threads for pool in _EARLIER_OPENMP.lib_controllers)]
+    """The most threads that the host allows the calling thread just now."""
+    limits = [_LIMIT.threads, *(pool.num_threads for pool in _EARLIER_OPENMP.lib_controllers)]
     with contextlib.suppress(ValueError):
         numba.threading_layer()  # raises if there is none yet; get_num_threads would start one
         limits.append(numba.get_num_threads())
