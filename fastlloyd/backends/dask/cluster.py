@@ -1,7 +1,7 @@
 """The driver's side of the shards: placing them, and asking all of them one question."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -11,15 +11,13 @@ import numpy as np
 from ...arrays import Array, ceil_div
 from .graph import Graph, distributed, finish, live_workers, release
 from .layout import Layout
-from .messages import STALE, Stamp, Whole, merge_answers
+from .messages import STALE, Merge, Method, Stamp, Whole, merge_answers
 from .shard import Shard, serve_all
 
 #: Answers merged by one task of the tree.
 FAN_IN = 8
 #: A larger argument is sent once and passed from worker to worker.
 _SHARED_BYTES = 1 << 20
-
-Merge = Callable[[list[Any]], Any]
 
 
 class Cluster:
@@ -59,7 +57,11 @@ class Cluster:
             load[home] += 1
 
     def _request(
-        self, groups: list[Mapping[int, tuple[Any, ...]]], merge: Merge | None, name: str, args: Any
+        self,
+        groups: list[Mapping[int, tuple[Any, ...]]],
+        merge: Merge | None,
+        method: Method,
+        args: Any,
     ) -> tuple[Graph, list[Any]]:
         """A task for each group of shards that have one home."""
         graph, tasks = Graph(), []
@@ -71,17 +73,17 @@ class Cluster:
         for own in groups:
             home = self._homes[min(own)]
             threads = self._threads or self._workers[home]
-            serve = partial(serve_all, own, self.whole, threads, merge, name)
+            serve = partial(serve_all, own, self.whole, threads, merge, method)
             tasks.append(graph.add(serve, [self.shards[n] for n in own], *args, home=home))
         return graph, tasks
 
     def _ask_once(
-        self, name: str, args: Any, own: Mapping[int, tuple[Any, ...]], merge: Merge | None
+        self, method: Method, args: Any, own: Mapping[int, tuple[Any, ...]], merge: Merge | None
     ) -> list[Any]:
         groups: dict[str, dict[int, tuple[Any, ...]]] = defaultdict(dict)
         for number in own:
             groups[self._homes[number]][number] = own[number]
-        graph, tasks = self._request(list(groups.values()), merge, name, args)
+        graph, tasks = self._request(list(groups.values()), merge, method, args)
         while merge and len(tasks) > FAN_IN:
             tasks = [
                 graph.add(merge_answers, merge, tasks[i : i + FAN_IN])
@@ -101,7 +103,7 @@ class Cluster:
 
     def collect(
         self,
-        name: str,
+        method: Method,
         *args: Any,
         merge: Merge | None,
         own: Mapping[int, tuple[Any, ...]] | None = None,
@@ -113,25 +115,27 @@ class Cluster:
         """
         own = dict.fromkeys(range(len(self.shards)), ()) if own is None else own
         light = [arg._replace(restore=None) if isinstance(arg, Stamp) else arg for arg in args]
-        answers = self._ask_once(name, light, own, merge)
+        answers = self._ask_once(method, light, own, merge)
         if any(answer is STALE for answer in answers):
-            answers = self._ask_once(name, args, own, merge)
+            answers = self._ask_once(method, args, own, merge)
         return answers
 
-    def ask(self, name: str, *args: Any, merge: Merge) -> Any:
-        return merge(self.collect(name, *args, merge=merge))
+    def ask(self, method: Method, *args: Any, merge: Merge) -> Any:
+        return merge(self.collect(method, *args, merge=merge))
 
     def ask_each(
-        self, name: str, *args: Any, own: Mapping[int, tuple[Any, ...]] | None = None
+        self, method: Method, *args: Any, own: Mapping[int, tuple[Any, ...]] | None = None
     ) -> list[Any]:
         """Each shard's answer, in the order of ``own``."""
         own = dict.fromkeys(range(len(self.shards)), ()) if own is None else own
-        found = ChainMap(*self.collect(name, *args, merge=None, own=own))
+        found = ChainMap(*self.collect(method, *args, merge=None, own=own))
         return [found[number] for number in own]
 
-    def leave(self, name: str, *args: Any) -> list[Any]:
+    def leave(self, method: Method, *args: Any) -> list[Any]:
         """Each shard's answer stays on the cluster, as a future."""
-        graph, tasks = self._request([{n: ()} for n in range(len(self.shards))], _only, name, args)
+        graph, tasks = self._request(
+            [{n: ()} for n in range(len(self.shards))], _only, method, args
+        )
         self._left.update(futures := graph.start(self.client, tasks))
         finish(self.client, futures)
         return futures

@@ -21,6 +21,10 @@ class Answer(Enum):
 
 STALE = Answer.STALE
 
+#: A function of a class, such as ``Shard.assign``. Pickle sends it by name.
+Method = Callable[..., Any]
+Merge = Callable[[list[Any]], Any]
+
 
 class Whole(NamedTuple):
     """What a shard must know of the whole data set."""
@@ -39,7 +43,7 @@ class Whole(NamedTuple):
 class Stamp(NamedTuple):
     """A state: after ``step`` assignments of a run, or ``step`` seeds of a seeding."""
 
-    run: str
+    run: bytes  # a UUID
     step: int
     method: Any  # the algorithm, or k and the number of trials
     restore: Array | None = None  # the centres last assigned to, or all the seeds
@@ -94,5 +98,5 @@ def add_distances(parts: Sequence[Distances]) -> Distances:
     return sum(parts, Distances())
 
 
-def merge_answers(merge: Callable[[list[Any]], Any], answers: list[Any]) -> Any:
+def merge_answers(merge: Merge, answers: list[Any]) -> Any:
     return STALE if any(answer is STALE for answer in answers) else merge(answers)

@@ -6,7 +6,7 @@ answers ``STALE``, and the driver asks again with the centres or seeds to rebuil
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import islice
 from typing import Any
@@ -27,6 +27,8 @@ from .messages import (
     MIXED_TYPES,
     STALE,
     Change,
+    Merge,
+    Method,
     Refusal,
     Stamp,
     Survey,
@@ -34,6 +36,8 @@ from .messages import (
     merge_answers,
     merge_surveys,
 )
+
+_NO_STATE = b"", 0
 
 
 class _Missing(Exception):
@@ -47,7 +51,7 @@ class Shard:
         self.X, self.weights, self.firsts = Stacked(blocks), weights, firsts
         self._lock, self._whole = threading.Lock(), Whole(0, False)
         self._source: DenseSource | None = None
-        self._stamp: tuple[str, int] = "", 0
+        self._stamp: tuple[bytes, int] = _NO_STATE
         self._state: Any = None
         self._last: Any = None  # the last change, or the last candidates
 
@@ -76,11 +80,11 @@ class Shard:
         blocks = np.split(self.X[places], np.unique(np.searchsorted(places, self.X.edges))[1:-1])
         return Shard(blocks, None if self.weights is None else self.weights[places], firsts)
 
-    def serve(self, whole: Whole, threads: int, name: str, *args: Any) -> Any:
+    def serve(self, whole: Whole, threads: int, method: Method, *args: Any) -> Any:
         with self._lock:
             self._whole, self._threads = whole, threads
             try:
-                return getattr(self, name)(*args)
+                return method(self, *args)
             except _Missing:
                 return STALE
             except BaseException:
@@ -100,7 +104,7 @@ class Shard:
         return self._source
 
     def forget(self) -> None:
-        self._stamp, self._state, self._last = ("", 0), None, None
+        self._stamp, self._state, self._last = _NO_STATE, None, None
 
     def survey(self) -> Survey | Refusal:
         team, surveys, largest = Team(self._threads), [], None
@@ -121,8 +125,8 @@ class Shard:
         scaled = scale_weights(Team(1), self.weights.copy(), self._whole.largest_weight)
         return scaled._replace(values=Weights().values)
 
-    def ask_source(self, name: str, *args: Any) -> Any:
-        return getattr(self.source, name)(*args)
+    def ask_source(self, method: Method, *args: Any) -> Any:
+        return method(self.source, *args)
 
     def column_sums(self) -> Change:
         assert self._whole.ranges is not None
@@ -158,8 +162,8 @@ class Shard:
             self._last, self._stamp = self._change(centers), (stamp.run, stamp.step + 1)
         return self._last
 
-    def ask_partition(self, stamp: Stamp, name: str, *args: Any) -> Any:
-        return getattr(self._partition(stamp), name)(*args)
+    def ask_partition(self, stamp: Stamp, method: Method, *args: Any) -> Any:
+        return method(self._partition(stamp), *args)
 
     def outliers(self, stamp: Stamp, centers: Array, count: int) -> list[Outlier]:
         found = islice(self._partition(stamp).outliers(centers), count)
@@ -192,18 +196,22 @@ class Shard:
     def seeding_distances(self) -> Distances:
         return self._state.distances() if isinstance(self._state, DensePotential) else Distances()
 
-    def _lottery(self, stamp: Stamp | None, kind: str, detail: Array) -> Lottery:
-        if stamp is None:
-            return self.source.weight_lottery(self._places(detail))
-        if kind == "seeds":
-            return self._potential(stamp, detail).lottery
-        return self._partition(stamp).lottery(detail)
+    def lottery_by_weight(self, excluded: Array) -> Lottery:
+        return self.source.weight_lottery(self._places(excluded))
 
-    def masses(self, stamp: Stamp | None, kind: str, detail: Array) -> list[Fraction]:
-        return self._lottery(stamp, kind, detail).totals(self.X.edges)
+    def lottery_by_seeds(self, stamp: Stamp, newest: Array) -> Lottery:
+        return self._potential(stamp, newest).lottery
 
-    def draw(self, stamp: Stamp | None, kind: str, detail: Array, tickets: Any) -> Any:
-        return self._rows(self._lottery(stamp, kind, detail).draw(tickets))
+    def lottery_by_centers(self, stamp: Stamp, centers: Array) -> Lottery:
+        return self._partition(stamp).lottery(centers)
+
+    def masses(self, lottery: Method, *args: Any) -> list[Fraction]:
+        """Each piece's total in one of the lotteries above."""
+        return lottery(self, *args).totals(self.X.edges)
+
+    def draw(self, lottery: Method, *args: Any) -> Any:
+        """The tickets are the last argument, as each shard has its own."""
+        return self._rows(lottery(self, *args[:-1]).draw(args[-1]))
 
 
 def _as_block(part: Any, columns: list[Any] | None, first: int) -> Array:
@@ -238,8 +246,8 @@ def serve_all(
     own_args: Mapping[int, tuple[Any, ...]],
     whole: Whole,
     threads: int,
-    merge: Callable[[list[Any]], Any] | None,
-    name: str,
+    merge: Merge | None,
+    method: Method,
     shards: list[Shard],
     *args: Any,
 ) -> Any:
@@ -249,7 +257,7 @@ def serve_all(
         for arg in args
     )
     answers = [
-        shard.serve(whole, threads, name, *args, *own)
+        shard.serve(whole, threads, method, *args, *own)
         for shard, own in zip(shards, own_args.values(), strict=True)
     ]
     return merge_answers(merge or (lambda each: dict(zip(own_args, each, strict=True))), answers)

@@ -22,17 +22,16 @@ from ...kernels.exact.sums import Sums, make_grid
 from ...kernels.runtime.threads import Team
 from ...loop.empty import without_copies
 from ...protocols import REFERENCE, Distances, Outlier, Partition, Potential
-from ..dense import move_centers
+from ..dense import DensePartition, DenseSource, move_centers
 from .cluster import Cluster
 from .distribute import as_dask_array, distribute
-from .messages import Refusal, Stamp, add_distances, merge_changes, merge_surveys
+from .messages import Method, Refusal, Stamp, add_distances, merge_changes, merge_surveys
+from .shard import Shard
 
 
-def _draw(
-    cluster: Cluster, stamp: Stamp | None, kind: str, detail: Array, tickets: Array
-) -> Array | None:
+def _draw(cluster: Cluster, tickets: Array, lottery: Method, *args: Any) -> Array | None:
     """A ticket picks its piece by exact running totals, and goes on as a fraction of its shard."""
-    owners, masses = cluster.layout.owners.tolist(), cluster.ask_each("masses", stamp, kind, detail)
+    owners, masses = cluster.layout.owners.tolist(), cluster.ask_each(Shard.masses, lottery, *args)
     totals, unread = [Fraction()] * len(masses), list(map(iter, masses))
     ends, own_ends, shares = [Fraction()], [], dict[int, dict[int, Fraction]]()
     for shard in owners:
@@ -50,7 +49,7 @@ def _draw(
     own = {number: (list(share.values()),) for number, share in shares.items()}
     winners = np.empty(len(tickets), np.int64)
     winners[list(chain(*shares.values()))] = np.concatenate(
-        cluster.ask_each("draw", stamp, kind, detail, own=own)
+        cluster.ask_each(Shard.draw, lottery, *args, own=own)
     )
     return winners
 
@@ -58,19 +57,18 @@ def _draw(
 class DaskPotential:
     def __init__(self, cluster: Cluster, k: int, trials: int, first: Array) -> None:
         self._cluster, self._seeds = cluster, np.repeat(first, k, axis=0)
-        self._stamp = Stamp(uuid.uuid4().hex, 1, (k, trials), self._seeds[:1])
+        self._stamp = Stamp(uuid.uuid4().bytes, 1, (k, trials), self._seeds[:1])
         self.lottery = self
 
     def draw(self, tickets: Array) -> Array | None:
-        return _draw(
-            self._cluster, self._stamp, "seeds", self._seeds[self._stamp.step - 1], tickets
-        )
+        newest = self._seeds[self._stamp.step - 1]
+        return _draw(self._cluster, tickets, Shard.lottery_by_seeds, self._stamp, newest)
 
     def contenders(self, candidates: Array) -> list[int]:
         self._candidates = candidates
         if len(candidates) > 1:
             savings = self._cluster.ask_each(
-                "savings", self._stamp, self._seeds[self._stamp.step - 1], candidates
+                Shard.savings, self._stamp, self._seeds[self._stamp.step - 1], candidates
             )
             self._savings = [sum(parts, Fraction()) for parts in zip(*savings, strict=True)]
         return list(range(len(candidates)))
@@ -85,7 +83,7 @@ class DaskPotential:
         self._stamp = self._stamp._replace(step=step, restore=self._seeds[:step])
 
     def distances(self) -> Distances:
-        return self._cluster.ask("seeding_distances", merge=add_distances)
+        return self._cluster.ask(Shard.seeding_distances, merge=add_distances)
 
 
 class DaskPartition:
@@ -97,12 +95,12 @@ class DaskPartition:
         self._means = Means(
             source.team, grid, k, source.d, source.dtype == np.float32, source.spherical
         )
-        self._stamp = Stamp(uuid.uuid4().hex, 0, (algorithm, source.max_iter))
+        self._stamp = Stamp(uuid.uuid4().bytes, 0, (algorithm, source.max_iter))
 
     def assign(self, centers: Array) -> int:
         centers = centers.copy()
         changes = self._cluster.collect(
-            "assign", self._stamp, _narrowed(centers), merge=self._merge
+            Shard.assign, self._stamp, _narrowed(centers), merge=self._merge
         )
         self._stamp = self._stamp._replace(step=self._stamp.step + 1, restore=centers)
         for change in changes:
@@ -111,19 +109,19 @@ class DaskPartition:
         self._means.take(self._sums)
         return sum(change.moved for change in changes)
 
-    def _total(self, name: str, *args: Any) -> Any:
-        return self._cluster.ask("ask_partition", self._stamp, name, *args, merge=sum)
+    def _total(self, method: Method, *args: Any) -> Any:
+        return self._cluster.ask(Shard.ask_partition, self._stamp, method, *args, merge=sum)
 
     def weights(self) -> Array:
         return self._means.weights
 
     def sizes(self) -> Array:
-        return self._total("sizes")
+        return self._total(DensePartition.sizes)
 
     def outliers(self, centers: Array) -> Iterator[Outlier]:
         given, count = 0, 16
         while True:  # the first few of the whole are among the first few of the shards
-            found = chain(*self._cluster.ask_each("outliers", self._stamp, centers, count))
+            found = chain(*self._cluster.ask_each(Shard.outliers, self._stamp, centers, count))
             ordered = without_copies(
                 sorted(found, key=lambda outlier: (-outlier.distance, outlier.row))
             )
@@ -137,17 +135,19 @@ class DaskPartition:
         return move_centers(self._sums, self._means, centers, taken)
 
     def inertia(self, centers: Array) -> Fraction:
-        return self._total("inertia", centers)
+        return self._total(DensePartition.inertia, centers)
 
     def errors(self, centers: Array, limit: Fraction | None) -> Array | None:
-        return self._total("errors", centers, None)
+        return self._total(DensePartition.errors, centers, None)
 
     def draw(self, centers: Array, tickets: Array) -> Array | None:
-        return _draw(self._cluster, self._stamp, "centers", centers, tickets)
+        return _draw(self._cluster, tickets, Shard.lottery_by_centers, self._stamp, centers)
 
     def labels(self) -> list[Any]:
-        self._spent += self._cluster.ask("ask_partition", self._stamp, "spent", merge=add_distances)
-        return self._cluster.leave("ask_partition", self._stamp, "labels")
+        self._spent += self._cluster.ask(
+            Shard.ask_partition, self._stamp, DensePartition.spent, merge=add_distances
+        )
+        return self._cluster.leave(Shard.ask_partition, self._stamp, DensePartition.labels)
 
     def spent(self) -> Distances:
         spent, self._spent = self._spent, Distances()
@@ -178,9 +178,10 @@ class DaskSource:
     def mean_variance(self) -> float:
         sums = Sums(self.team, make_grid(self.n, self.ranges, 1.0, 1.0), 1, self.d)
         merge = partial(merge_changes, sums.grid, 1, self.d)
-        unpack(self.cluster.ask("column_sums", merge=merge).parcel, sums)
+        unpack(self.cluster.ask(Shard.column_sums, merge=merge).parcel, sums)
         return float(
-            self.cluster.ask("ask_source", "scatter", mean_of(sums), merge=sum) / (self.n * self.d)
+            self.cluster.ask(Shard.ask_source, DenseSource.scatter, mean_of(sums), merge=sum)
+            / (self.n * self.d)
         )
 
     def unscale(self, total: Fraction) -> Fraction:
@@ -194,7 +195,9 @@ class DaskSource:
     def take(self, positions: Array) -> Array:
         parts, out = self.cluster.layout.split(positions), np.empty((len(positions), self.d))
         own = {shard: (positions[at],) for shard, at in parts.items()}
-        for at, rows in zip(parts.values(), self.cluster.ask_each("take", own=own), strict=True):
+        for at, rows in zip(
+            parts.values(), self.cluster.ask_each(Shard.take, own=own), strict=True
+        ):
             out[at] = rows
         return out
 
@@ -203,7 +206,7 @@ class DaskSource:
         return DaskSource(self.clusters[-1], (), self.dtype, self.team)
 
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
-        return _draw(self.cluster, None, "weights", excluded, tickets)
+        return _draw(self.cluster, tickets, Shard.lottery_by_weight, excluded)
 
     def prepare(self, algorithm: str, k: int, max_iter: int) -> str:
         """With "auto", each shard chooses for itself."""
@@ -226,10 +229,13 @@ class DaskSource:
         return as_dask_array(self.cluster.layout, parts, self._chunks, tail, dtype)
 
     def label(self, centers: Array) -> Any:
-        return self.deliver(self.cluster.leave("ask_source", "label", centers))
+        return self.deliver(self.cluster.leave(Shard.ask_source, DenseSource.label, centers))
 
     def nearest(self, centers: Array, m: int) -> tuple[Any, Any]:
-        pairs, tail = self.cluster.leave("ask_source", "nearest", centers, m), (m,) * (m > 1)
+        pairs, tail = (
+            self.cluster.leave(Shard.ask_source, DenseSource.nearest, centers, m),
+            (m,) * (m > 1),
+        )
         labels, distances = (
             self.cluster.client.map(itemgetter(i), pairs, pure=False) for i in (0, 1)
         )
@@ -243,13 +249,13 @@ class DaskSource:
 
 def _survey(cluster: Cluster) -> Any:
     """Tell the cluster about the whole data set, and return the type of its centres."""
-    survey = cluster.ask("survey", merge=merge_surveys)
+    survey = cluster.ask(Shard.survey, merge=merge_surveys)
     if isinstance(survey, Refusal):
         raise survey.error
     dtype, ranges, largest = survey
     cluster.whole = cluster.whole._replace(ranges=ranges, largest_weight=largest)
     if largest is not None:
-        scaled = min(cluster.ask_each("scaled_weights"), key=lambda part: part.grain)
+        scaled = min(cluster.ask_each(Shard.scaled_weights), key=lambda part: part.grain)
         cluster.whole = cluster.whole._replace(weights=scaled)
     return dtype
 
