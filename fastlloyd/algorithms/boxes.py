@@ -1,21 +1,23 @@
 """Box filtering (Kanungo et al. 2002), for narrow rows.
 
-Rows are sorted so that each panel, each run of 8 panels and each run of 64 has a small bounding
-box. A box keeps, of its parent's centres, those that could be nearest somewhere in it. So few
-are left that they go straight to the definition, a vector of rows at a time. Nothing is kept
-between iterations.
+Rows are sorted so that they form trees of three levels, with a small bounding box at each node: a
+leaf is a panel, a branch is a run of leaves, and the root is a run of branches. A box keeps, of
+its parent's centres, those that could be nearest somewhere in it. So few are left that they go
+straight to the definition, a vector of rows at a time. Nothing is kept between iterations.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..data.screening import screen_for, spatial_order
 from ..kernels.exact.measure import row_buffers
 from ..kernels.exact.rows import Rows, distance, prefetch_row, read_row
-from ..kernels.runtime.compiler import helper, inlined, parallel
+from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.panels import BOXED, EXACT
-from ..kernels.simd.memory import Lanes, Pointer, at, load, prefetch, store
+from ..kernels.simd.memory import Lanes, Pointer, address_of, at, load, prefetch, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits, greatest, least, lowest_bit, minimum, splat, where
 from ..protocols import Distances
@@ -29,35 +31,73 @@ _FEW_CENTERS = 8
 MARGIN = 2.0**-28
 #: Above what underflow can take from a distance.
 TINY = 2.0**-1000
+#: The children of a root or of a branch.
+_FAN_OUT = 8
+#: A tree's boxes are stored leaves first, then branches, then the root. So the parent of box b is
+#: box ``_LEAVES + b // _FAN_OUT``.
+_LEAVES = _FAN_OUT**2
+_ROOT = _LEAVES + _FAN_OUT
+#: Centres that the filter tests at once.
+_TESTED = 8
+#: How many rows ahead to prefetch.
+_AHEAD = 16
+
+
+class Forest(NamedTuple):
+    """What every run on the same rows shares."""
+
+    rows: Rows
+    order: Array  # the row in each lane
+    columns: Array  # (panels, d, LANES); with no panels, rows are transposed as they are read
+    boxes: Array  # (trees, nodes, 2 d): the low corner, then the high one
+
+
+class Scratch(NamedTuple):
+    """For each worker."""
+
+    buffers: Array  # a row, and then a panel's columns
+    lists: Array  # the centres left in the root, the branch and the leaf: see _filter
+    tally: Array
+
+
+@inlined
+def _fits(forest: Forest, buffers: Array) -> bool:
+    d, panels = forest.rows.d, len(forest.order) // LANES
+    return (
+        forest.boxes.shape == (ceil_div(panels, _LEAVES), _ROOT + 1, 2 * d)
+        and (len(forest.columns) == 0 or forest.columns.shape == (panels, d, LANES))
+        and buffers.shape[1] > LANES
+        and buffers.shape[2] > d
+    )
 
 
 @inlined
 def _transpose(rows: Rows, order: Array, p: int, x: Pointer, columns: Pointer) -> None:
     for lane in range(LANES):
-        prefetch_row(rows, order[min(p * LANES + lane + 16, len(order) - 1)])
+        prefetch_row(rows, order[min(p * LANES + lane + _AHEAD, len(order) - 1)])
         read_row(rows, order[p * LANES + lane], x)
         for j in range(rows.d):
             columns[j * LANES + lane] = x[j]
 
 
 @parallel
-def _measure(
-    task: int, worker: int, rows: Rows, order: Array, stored: Array, buffers: Array, boxes: Array
-) -> None:
-    """``boxes[task]`` gets the corners of its panels, then of its 8 runs, then its own."""
-    d = rows.d
-    for place in range(64):
-        p, box = min(task * 64 + place, len(order) // LANES - 1), at(boxes[task, place], 0)
+def _measure(tree: int, worker: int, forest: Forest, buffers: Array) -> None:
+    """Find a tree's boxes. Leaves past the last panel repeat it."""
+    expect(_fits(forest, buffers))
+    (rows, order, stored, boxes), d = forest, forest.rows.d
+    for leaf in range(_LEAVES):
+        p, box = min(tree * _LEAVES + leaf, len(order) // LANES - 1), at(boxes[tree, leaf], 0)
         columns = at(stored[p], 0) if len(stored) else at(buffers[worker, 1], 0)
         _transpose(rows, order, p, at(buffers[worker], 0), columns)
         for j in range(d):
             values = load(columns, j * LANES, LANES)
             box[j], box[d + j] = least(values), greatest(values)
-    for child in range(72):
-        inner, box = at(boxes[task, child], 0), at(boxes[task, 64 + child // 8], 0)
+    for child in range(_ROOT):
+        inner, box = at(boxes[tree, child], 0), at(boxes[tree, _LEAVES + child // _FAN_OUT], 0)
+        eldest = child % _FAN_OUT == 0
         for j in range(d):
-            box[j] = min(box[j], inner[j]) if child % 8 else inner[j]
-            box[d + j] = max(box[d + j], inner[d + j]) if child % 8 else inner[d + j]
+            box[j] = inner[j] if eldest else min(box[j], inner[j])
+            box[d + j] = inner[d + j] if eldest else max(box[d + j], inner[d + j])
 
 
 @helper
@@ -72,10 +112,10 @@ def _filter(box: Pointer, d: int, room: int, source: Pointer, count: int, kept: 
     it loses by more than 4 e of both distances and the squared diagonal.
     """
     nearest, best = np.inf, 0
-    for first in range(0, count, 8):
-        to_middle = splat(0.0, 8)
+    for first in range(0, count, _TESTED):
+        to_middle = splat(0.0, _TESTED)
         for j in range(d):
-            offset = load(source, j * room + first, 8) - 0.5 * (box[j] + box[d + j])
+            offset = load(source, j * room + first, _TESTED) - 0.5 * (box[j] + box[d + j])
             to_middle += offset * offset
         lowest = least(minimum(to_middle, np.inf))
         place = first + lowest_bit(bits(to_middle == lowest))
@@ -84,15 +124,15 @@ def _filter(box: Pointer, d: int, room: int, source: Pointer, count: int, kept: 
     for j in range(d):
         diagonal += (box[d + j] - box[j]) ** 2
     survivors = 0
-    for first in range(0, count, 8):
-        theirs = ours = splat(0.0, 8)
+    for first in range(0, count, _TESTED):
+        theirs = ours = splat(0.0, _TESTED)
         for j in range(d):
-            z, a = load(source, j * room + first, 8), source[j * room + best]
-            corner = where(z > a, splat(box[d + j], 8), box[j])
+            z, a = load(source, j * room + first, _TESTED), source[j * room + best]
+            corner = where(z > a, splat(box[d + j], _TESTED), box[j])
             theirs += (z - corner) * (z - corner)
             ours += (a - corner) * (a - corner)
         possible = bits(theirs <= ours * (1 + MARGIN) + (diagonal * MARGIN + TINY))
-        possible &= (1 << min(count - first, 8)) - 1
+        possible &= (1 << min(count - first, _TESTED)) - 1
         while possible:
             place = first + lowest_bit(possible)
             possible &= possible - 1
@@ -100,7 +140,7 @@ def _filter(box: Pointer, d: int, room: int, source: Pointer, count: int, kept: 
                 kept[j * room + survivors] = source[j * room + place]
             survivors += 1
     for j in range(d):
-        store(kept, j * room + survivors, splat(np.inf, 8))
+        store(kept, j * room + survivors, splat(np.inf, _TESTED))
     return survivors
 
 
@@ -127,56 +167,75 @@ def _label_narrow(columns: Pointer, d: int, kept: Pointer, room: int, count: int
     return labels
 
 
+@inlined
+def _open_columns(forest: Forest, p: int, buffers: Array) -> Pointer:
+    """The columns of panel ``p``. ``buffers`` are one worker's."""
+    d = forest.rows.d
+    if not len(forest.columns):
+        _transpose(forest.rows, forest.order, p, at(buffers, 0), at(buffers[1], 0))
+        return at(buffers[1], 0)
+    columns = at(forest.columns[p], 0)
+    for offset in range(0, 8 * d * LANES, CACHE_LINE):  # those of the panel after next
+        prefetch(address_of(columns) + 2 * 8 * d * LANES + offset)
+    return columns
+
+
 @parallel
 def _assign(
-    task: int,
+    tree: int,
     worker: int,
-    rows: Rows,
-    order: Array,
-    stored: Array,
-    boxes: Array,
+    forest: Forest,
     centers: Array,
     everyone: Array,
-    lists: Array,
-    buffers: Array,
+    scratch: Scratch,
     labels: Array,
-    tally: Array,
 ) -> None:
-    d, room, x = rows.d, everyone.shape[1], at(buffers[worker], 0)
-    top, middle, leaf = at(lists[worker], 0), at(lists[worker, 1], 0), at(lists[worker, 2], 0)
-    in_top = _filter(at(boxes[task, 72], 0), d, room, at(everyone, 0), len(centers), top)
-    tested, in_middle, computed = len(centers), 0, 0
-    for place in range(min(64, len(labels) // LANES - task * 64)):
-        if place % 8 == 0:
-            in_middle = _filter(at(boxes[task, 64 + place // 8], 0), d, room, top, in_top, middle)
-            tested += in_top
-        p, count, kept = task * 64 + place, in_middle, middle
+    """``everyone`` lists all the centres, in the form that :func:`_filter` takes."""
+    rows, order, (k, d), room = forest.rows, forest.order, centers.shape, everyone.shape[1]
+    expect(_fits(forest, scratch.buffers) and d == rows.d and len(labels) == len(order))
+    expect(room >= k + _TESTED and len(everyone) == d + 1)
+    expect(scratch.lists.shape[1:] == (3, d + 1, room))
+    boxes, buffers, lists = forest.boxes[tree], scratch.buffers[worker], scratch.lists[worker]
+    root, branch, leaf = at(lists[0], 0), at(lists[1], 0), at(lists[2], 0)
+    in_root = _filter(at(boxes[_ROOT], 0), d, room, at(everyone, 0), k, root)
+    tested, in_branch, computed = k, 0, 0
+    for place in range(min(_LEAVES, len(labels) // LANES - tree * _LEAVES)):
+        if place % _FAN_OUT == 0:
+            box = at(boxes[_LEAVES + place // _FAN_OUT], 0)
+            in_branch = _filter(box, d, room, root, in_root, branch)
+            tested += in_root
+        p, count, kept = tree * _LEAVES + place, in_branch, branch
         if count > _FEW_CENTERS:
-            count, kept = _filter(at(boxes[task, place], 0), d, room, middle, count, leaf), leaf
-            tested += in_middle
+            count, kept = _filter(at(boxes[place], 0), d, room, branch, count, leaf), leaf
+            tested += in_branch
         if count == 1:
             store(labels, p * LANES, splat(np.int32(kept[d * room]), LANES))
             continue
         computed += count * LANES
         if d <= NARROW_COLUMNS:
-            columns = at(stored[p], 0) if len(stored) else at(buffers[worker, 1], 0)
-            if len(stored):
-                for line in range(0, d * LANES, 8):
-                    prefetch(at(columns, 2 * d * LANES + line))
-            else:
-                _transpose(rows, order, p, x, columns)
+            columns = _open_columns(forest, p, buffers)
             store(labels, p * LANES, _label_narrow(columns, d, kept, room, count))
             continue
         for i in range(p * LANES, p * LANES + LANES):
+            x, best = at(buffers, 0), np.inf
             read_row(rows, order[i], x)
-            best = np.inf
             for slot in range(count):
                 center = int(kept[d * room + slot])
                 value = distance(x, at(centers, center * d), d)
                 if value < best:
                     best, labels[i] = value, center
-    tally[worker, EXACT] += computed
-    tally[worker, BOXED] += 3 * tested  # to the middle, and twice to a corner
+    scratch.tally[worker, EXACT] += computed
+    scratch.tally[worker, BOXED] += 3 * tested  # to the middle, and twice to a corner
+
+
+def _plant(data: DenseData, order: Array, buffers: Array) -> Forest:
+    d, panels = data.d, len(order) // LANES
+    storing = d <= NARROW_COLUMNS and 8 * d * len(order) <= data.budget
+    columns = aligned((panels * storing, d, LANES), np.float64)
+    boxes = np.empty((ceil_div(panels, _LEAVES), _ROOT + 1, 2 * d))
+    forest = Forest(data.rows, order, columns, boxes)
+    data.team.run(_measure, len(boxes), data.rows.n * (20 + d), forest, buffers)
+    return forest
 
 
 class Boxes(Algorithm):
@@ -185,44 +244,22 @@ class Boxes(Algorithm):
     def __init__(self, data: DenseData, centers: Array) -> None:
         super().__init__(data, centers)
         team, d, self.order = self.team, data.d, spatial_order(data, screen_for(data, self.k))
-        self._buffers, panels = row_buffers(team, d, 1 + LANES), len(self.order) // LANES
+        room = round_up(self.k, _TESTED) + _TESTED
+        self._scratch = Scratch(
+            buffers=row_buffers(team, d, 1 + LANES),
+            lists=aligned((team.size, 3, d + 1, room), np.float64),
+            tally=np.zeros((team.size, 16), np.int64),
+        )
         if "boxes" not in data.shared:
-            storing = d <= NARROW_COLUMNS and 8 * d * len(self.order) <= data.budget
-            stored = aligned((panels * storing, d, LANES), np.float64)
-            boxes = np.empty((ceil_div(panels, 64), 73, 2 * d))
-            team.run(
-                _measure,
-                len(boxes),
-                data.rows.n * (20 + d),
-                data.rows,
-                self.order,
-                stored,
-                self._buffers,
-                boxes,
-            )
-            data.shared["boxes"] = stored, boxes
-        (self._stored, self._boxes), room = data.shared["boxes"], round_up(self.k, 8) + 8
+            data.shared["boxes"] = _plant(data, self.order, self._scratch.buffers)
+        self._forest = data.shared["boxes"]
         self._everyone = np.full((d + 1, room), np.inf)
         self._everyone[-1] = np.arange(room)
-        self._lists = aligned((team.size, 3, d + 1, room), np.float64)
 
     def assign(self, centers: Array) -> Distances:
-        d, tasks, tally = self.data.d, len(self._boxes), np.zeros((self.team.size, 16), np.int64)
-        self._everyone[:-1, : self.k] = centers.T
-        cycles = tasks * (20_000 + self.k * d * (8 if d <= NARROW_COLUMNS else 64 * LANES))
-        self.team.run(
-            _assign,
-            tasks,
-            cycles,
-            self.data.rows,
-            self.order,
-            self._stored,
-            self._boxes,
-            centers,
-            self._everyone,
-            self._lists,
-            self._buffers,
-            self.labels,
-            tally,
-        )
+        d, trees, tally = self.data.d, len(self._forest.boxes), self._scratch.tally
+        self._everyone[:-1, : self.k], tally[:] = centers.T, 0
+        passes = _FAN_OUT if d <= NARROW_COLUMNS else _LEAVES * LANES
+        args = self._forest, centers, self._everyone, self._scratch, self.labels
+        self.team.run(_assign, trees, trees * (20_000 + self.k * d * passes), *args)
         return Distances(exact=int(tally[:, EXACT].sum()), box=int(tally[:, BOXED].sum()))
