@@ -1,97 +1,162 @@
-"""Hamerly's algorithm (2010): two bounds a row.
+"""Hamerly's algorithm ("Making k-means even faster", 2010): two bounds a row.
 
-``upper`` is at least the distance to the row's own centre, and ``lower`` at most the distance to
-any other. While upper < lower, the label stands. Rows that fail are gathered into panels and
-screened against every centre.
+For a row x with the centre a,
+
+    upper  >=  d(x, a)
+    lower  <=  d(x, c)      for every other centre c
+    s(a)   <=  d(a, c) / 2  likewise.
+
+While upper < max(lower, s(a)), the label stands. If not, the distance to its own centre tightens
+``upper``, and a row that fails again is compared with every centre. Those rows are gathered into
+panels for the screen, so their new bounds are the screen's brackets.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, ceil_div
 from ..data.dense import DenseData
-from ..kernels.exact.rows import Rows, distance, prefetch_row, read_row
-from ..kernels.runtime.compiler import helper, parallel
+from ..kernels.exact.rows import NATURAL, Rows, distance, prefetch_row, read_row, view_rows
+from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.panels import (
     EXACT,
     Arena,
+    Panels,
     Work,
-    code_members,
+    make_panels,
+    open_panel,
     panel_count,
     panel_tasks,
+    want_panel,
     workspace,
 )
 from ..kernels.screening.screen import FLOOR, OUTWARD, Screen, Table
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
+    FAR,
     decide,
     forget_upper,
     list_every_center,
-    lower_of_others,
+    lower_bound,
+    row_errors,
     sweep,
 )
-from ..kernels.simd.memory import at, load, stack, store
+from ..kernels.simd.memory import Lanes, Pointer, at, load, stack, store
 from ..kernels.simd.target import LANES
-from .base import INWARD, ScreenedAlgorithm
+from ..kernels.simd.vector import minimum, splat
+from ..protocols import Distances
+from .base import ScreenedAlgorithm, loosen
+from .bounds import Bounds, cover_rows, widen
 
-_BLOCK = 2048
-_BLOCK_ROOM = _BLOCK + LANES
+#: Rows whose bounds one task tests.
+_BLOCK = 1024
+#: Rows are tested and then rescanned a slab at a time, so that a file is read once, in order.
+#: This is each thread's share of a slab.
+_SLAB_BYTES = 8 << 20
+#: How many rows ahead to prefetch.
+_AHEAD = 4
 
 
-@helper
-def _rescan(
-    rows: Rows, screen: Screen, table: Table, work: Work, labels: Array, upper: Array, lower: Array
-) -> None:
-    k = len(table.exact)
-    code_members(rows, screen, work.members, work.row, work.panel)
-    forget_upper(work)
-    near = sweep(screen, table, work.panel, work, 0, k, 0, True)
-    decide(rows, screen, table, work.panel, work, near, work.labels)
-    store(work.gaps, 0, lower_of_others(screen, work.panel, work, work.labels, 0, k))
-    for lane in range(LANES):
-        i = work.members[lane]
-        labels[i], upper[i], lower[i] = work.labels[lane], work.upper[lane], work.gaps[lane]
+class Motion(NamedTuple):
+    """What the last update means for the rows of each centre."""
+
+    rivals_drift: Array  # at least the farthest that any other centre moved
+    safe_radius: Array  # the paper's s
+
+
+class Slab(NamedTuple):
+    rows: Rows  # all of them
+    first: int
+    due: Array  # for each row from ``first`` on, whether it must be compared with every centre
+
+
+@inlined
+def _may_move(bounds: Bounds, motion: Motion, i: int) -> bool:
+    upper = bounds.upper[i]
+    return (upper >= bounds.lower[i]) & (upper >= motion.safe_radius[bounds.labels[i]])
 
 
 @parallel
-def _assign(
+def _test_bounds(
     task: int,
     worker: int,
-    size: int,
-    rows: Rows,
+    slab: Slab,
     screen: Screen,
     table: Table,
+    motion: Motion,
     arena: Arena,
-    first_time: bool,
-    rivals_drift: Array,
-    labels: Array,
-    upper: Array,
-    lower: Array,
+    bounds: Bounds,
 ) -> None:
-    work, due, count = workspace(arena, worker), stack(_BLOCK_ROOM, np.int32), 0
-    list_every_center(work, len(table.exact))
-    for i in range(task * size, min(task * size + size, rows.n)):
-        due[count] = i
-        if not first_time:
-            upper[i] = (upper[i] + table.drift[labels[i]]) * np.float32(OUTWARD)
-            lower[i] = lower[i] * np.float32(INWARD) - rivals_drift[labels[i]]
-        count += first_time or upper[i] >= lower[i]
-    if not first_time:  # the exact distance to its own centre may yet save a row
-        work.tally[EXACT] += count
-        doubtful, count = count, 0
-        for slot in range(doubtful):
-            prefetch_row(rows, due[min(slot + 4, doubtful - 1)])
-            i = due[count] = due[slot]
-            read_row(rows, i, work.row)
-            own = distance(work.row, at(table.exact, labels[i] * rows.d), rows.d)
-            upper[i] = math.sqrt(own) * screen.gain * OUTWARD + FLOOR
-            count += upper[i] >= lower[i]
-    for slot in range(count, count + LANES):
-        due[slot] = due[max(count - 1, 0)]
-    for first in range(0, count, LANES):
-        store(work.members, 0, load(due, first, LANES))
-        _rescan(rows, screen, table, work, labels, upper, lower)
+    rows, (k, d) = slab.rows, table.exact.shape
+    expect(d == rows.d and len(motion.rivals_drift) == len(motion.safe_radius) == k)
+    expect(slab.first + len(slab.due) <= rows.n and cover_rows(bounds, rows.n))
+    work, doubtful, count = workspace(arena, worker), stack(_BLOCK, np.int32), 0
+    for place in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(slab.due))):
+        i = slab.first + place
+        own = bounds.labels[i]
+        bounds.upper[i] = widen(bounds.upper[i], table.drift[own])  # UPDATE-BOUNDS
+        bounds.lower[i] = loosen(bounds.lower[i], motion.rivals_drift[own])
+        doubtful[count] = i
+        count += _may_move(bounds, motion, i)  # the first bound test
+    for slot in range(count):
+        prefetch_row(rows, doubtful[min(slot + _AHEAD, count - 1)])
+        i = doubtful[slot]
+        read_row(rows, i, work.row)
+        squared = distance(work.row, at(table.exact, bounds.labels[i] * d), d)
+        bounds.upper[i] = math.sqrt(squared) * screen.gain * OUTWARD + FLOOR
+        slab.due[i - slab.first] = _may_move(bounds, motion, i)  # the second bound test
+    work.tally[EXACT] += count
+
+
+@inlined
+def _second_nearest(screen: Screen, table: Table, panel: Pointer, work: Work) -> Lanes:
+    """A lower bound for each lane, from its scores for all centres but the one it has chosen."""
+    for lane in range(LANES):
+        work.scores[work.labels[lane] * LANES + lane] = FAR * FAR
+    least = splat(np.float32(FAR * FAR), LANES)
+    for c in range(len(table.exact)):
+        least = minimum(least, load(work.scores, c * LANES, LANES))
+    return lower_bound(least, row_errors(screen, panel)[0] + table.worst[0], screen.slack)
+
+
+@parallel
+def _rescan(
+    task: int, worker: int, size: int, panels: Panels, table: Table, arena: Arena, bounds: Bounds
+) -> None:
+    """POINT-ALL-CTRS, for a panel of rows at a time."""
+    rows, screen, (k, d) = panels.rows, panels.screen, table.exact.shape
+    expect(d == rows.d and len(panels.order) % LANES == 0 and cover_rows(bounds, rows.n))
+    work, lower = workspace(arena, worker), stack(LANES, np.float32)
+    count = ceil_div(len(panels.order) or rows.n, LANES)
+    list_every_center(work, k)
+    for p in range(task * size, min(task * size + size, count)):
+        if p + 1 < count:
+            want_panel(panels, p + 1, work)
+        panel = open_panel(panels, p, work)
+        forget_upper(work)
+        near = sweep(screen, table, panel, work, 0, k, 0, True)
+        decide(rows, screen, table, panel, work, near, work.labels)
+        store(lower, 0, _second_nearest(screen, table, panel, work))
+        for lane in range(LANES):
+            i = work.members[lane]
+            bounds.labels[i] = work.labels[lane]
+            bounds.upper[i], bounds.lower[i] = work.upper[lane], lower[lane]
+
+
+def rivals_drift(drift: Array) -> Array:
+    """The longest move, but for the centre that made it, which gets the second longest."""
+    rivals, farthest = np.full_like(drift, drift.max()), drift.argmax()
+    rivals[farthest] = max(drift[:farthest].max(initial=0), drift[farthest + 1 :].max(initial=0))
+    return rivals
+
+
+def _whole_panels(positions: Array) -> Array:
+    """Repeat the last row to fill its panel."""
+    order = np.empty(panel_count(len(positions)) * LANES, np.int32)
+    order[: len(positions)], order[len(positions) :] = positions, positions[-1]
+    return order
 
 
 class Hamerly(ScreenedAlgorithm):
@@ -99,27 +164,40 @@ class Hamerly(ScreenedAlgorithm):
 
     def __init__(self, data: DenseData, centers: Array) -> None:
         super().__init__(data, centers)
-        self.upper, self.lower = np.empty((2, data.rows.n), np.float32)
+        self.bounds = Bounds(self.labels, *np.empty((2, data.rows.n), np.float32))
+        self._between_centers = 0
+
+    def assign(self, centers: Array) -> Distances:
+        return super().assign(centers) + Distances(center=self._between_centers)
 
     def _assign(self, table: Table) -> None:
-        drift, rows = table.drift[: self.k], self.data.rows
-        rivals_drift = np.full(self.k, drift.max())  # the farthest that any *other* centre moved
-        rivals_drift[drift.argmax()] = np.partition(table.drift, -2)[-2]
-        cost = panel_cycles(self.screen, self.k)
-        _, _, cycles = panel_tasks(self.team, panel_count(rows.n), cost)
-        size = LANES * max(1, min(_BLOCK // LANES, int(2e7 / cost)))
-        self.team.run(
-            _assign,
-            ceil_div(rows.n, size),
-            cycles,
-            size,
-            rows,
-            self.screen,
-            table,
-            self.arena,
-            self.passes == 0,
-            rivals_drift,
-            self.labels,
-            self.upper,
-            self.lower,
-        )
+        rows = self.data.rows
+        if not self.passes:
+            self._compare_with_all(rows, NATURAL, table, self.bounds)
+            return
+        motion = Motion(rivals_drift(table.drift[: self.k]), self.safe_radii(table))
+        size = _BLOCK * self.team.size * max(1, _SLAB_BYTES // (_BLOCK * (rows.row_bytes + 32)))
+        for first in range(0, rows.n, size):
+            due = np.zeros(min(size, rows.n - first), np.bool_)
+            args = Slab(rows, first, due), self.screen, table, motion, self.arena, self.bounds
+            self.team.run(_test_bounds, ceil_div(len(due), _BLOCK), len(due) * (rows.d + 20), *args)
+            if due.any():
+                order = _whole_panels(np.flatnonzero(due)) + np.int32(first)
+                self._compare_with_all(rows, order, table, self.bounds)
+
+    def safe_radii(self, table: Table) -> Array:
+        """Taken as a row, a centre is nearest to itself, so its ``lower`` is twice its s.
+
+        If a copy of it wins the tie, then the centre itself is among the others, and s <= 0.
+        """
+        found = Bounds(np.empty(self.k, np.int32), *np.empty((2, self.k), np.float32))
+        self._compare_with_all(view_rows(table.exact), NATURAL, table, found)
+        self._between_centers = int(self.arena.tally.sum())
+        self.arena.tally[:] = 0
+        return found.lower / 2
+
+    def _compare_with_all(self, rows: Rows, order: Array, table: Table, bounds: Bounds) -> None:
+        panels = make_panels(self.team, rows, self.screen, order)
+        count, cost = panel_count(len(order) or rows.n), panel_cycles(self.screen, self.k)
+        tasks, size, cycles = panel_tasks(self.team, count, cost)
+        self.team.run(_rescan, tasks, cycles, size, panels, table, self.arena, bounds)

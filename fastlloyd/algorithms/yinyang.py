@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
-from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.ordering import order_points
 from ..kernels.screening.panels import (
     Arena,
@@ -21,14 +21,18 @@ from ..kernels.screening.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import OUTWARD, Table
+from ..kernels.screening.screen import Table
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import decide, forget_upper, lower_of_others, sweep
 from ..kernels.simd.memory import Pointer, at, load, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits, lowest_bit
 from .base import loosen
+from .bounds import Bounds, widen
 from .sorted import SortedAlgorithm
+
+#: Groups hold a multiple of this many centres, which fills whole tiles on every CPU.
+_LEAST_GROUP = 16
 
 
 class Groups(NamedTuple):
@@ -59,15 +63,17 @@ def _prune(
     arena: Arena,
     groups: Groups,
     first_time: bool,
-    held: Array,
-    uppers: Array,
-    lowers: Array,
+    bounds: Bounds,
 ) -> None:
-    work, screen, k = workspace(arena, worker), panels.screen, len(table.exact)
+    (held, uppers, lowers), k = bounds, len(table.exact)
+    expect(len(groups.centers) == len(groups.group_of) == k <= len(groups.drift) * groups.size)
+    expect(len(held) == len(uppers) == len(panels.order) == len(lowers) * LANES)
+    expect(lowers.shape[1:] == (len(groups.drift), LANES) and table.exact.shape[1] == panels.rows.d)
+    work, screen = workspace(arena, worker), panels.screen
     for p in range(task * size, min(task * size + size, len(lowers))):
         own, lower, upper = at(held, p * LANES), at(lowers[p], 0), at(uppers, p * LANES)
         for lane in range(LANES):
-            upper[lane] = (upper[lane] + table.drift[own[lane]]) * np.float32(OUTWARD)
+            upper[lane] = widen(upper[lane], table.drift[own[lane]])
         radius, due = load(upper, 0, LANES), 0
         for g in range(len(groups.drift)):
             bound = (
@@ -103,37 +109,21 @@ def _prune(
 class Yinyang(SortedAlgorithm):
     keeps_scores = True
 
-    def _group_size(self, budget: int) -> int:
+    def _allocate(self, table: Table, budget: int) -> None:
         """Groups widen as k grows, to keep their bounds within the budget."""
         affordable = max(1, budget // (4 * len(self.labels)))
-        return round_up(ceil_div(self.k, affordable), 16)
-
-    def _allocate(self, table: Table, budget: int) -> None:
-        size = self._group_size(budget)
-        centers, count = order_points(self.team, table.exact, max(size, 16)), ceil_div(self.k, size)
+        size = round_up(ceil_div(self.k, affordable), _LEAST_GROUP)
+        centers, count = order_points(self.team, table.exact, size), ceil_div(self.k, size)
         group_of = np.argsort(centers) // size
         self.groups = Groups(size, centers, group_of, np.empty(count, np.float32))
-        self.upper = np.zeros(len(self.labels), np.float32)
-        self.lower = aligned((len(self.labels) // LANES, count, LANES), np.float32)
+        lower = aligned((len(self.labels) // LANES, count, LANES), np.float32)
+        self.bounds = Bounds(self.labels, np.zeros(len(self.labels), np.float32), lower)
 
     def _prune(self, table: Table, first_time: bool) -> None:
         groups = self.groups
         edges = np.arange(0, self.k, groups.size)
         np.maximum.reduceat(table.drift[groups.centers], edges, out=groups.drift)
-        tasks, size, cycles = panel_tasks(
-            self.team, len(self.lower), panel_cycles(self.screen, self.k)
-        )
-        self.team.run(
-            _prune,
-            tasks,
-            cycles,
-            size,
-            self.panels,
-            table,
-            self.arena,
-            groups,
-            first_time,
-            self.labels,
-            self.upper,
-            self.lower,
-        )
+        cost = panel_cycles(self.screen, self.k)
+        tasks, size, cycles = panel_tasks(self.team, len(self.bounds.lower), cost)
+        args = size, self.panels, table, self.arena, groups, first_time, self.bounds
+        self.team.run(_prune, tasks, cycles, *args)

@@ -1,0 +1,31 @@
+"""The bounds that Elkan, Hamerly and Yinyang keep for each row.
+
+They are distances in screen space, unsquared, as float32. Each holds with room to spare for the
+contract's own rounding, and every test on them is strict, so a tie always reaches the definition.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..kernels.runtime.compiler import inlined
+from ..kernels.screening.screen import OUTWARD
+
+
+class Bounds(NamedTuple):
+    labels: Array
+    upper: Array  # at least the distance to the row's own centre
+    lower: Array  # on the distances to the others, in each algorithm's own shape
+
+
+@inlined
+def widen(upper: float, drift: float) -> np.float32:
+    """An upper bound after a move of at most ``drift``. Adding 16 u covers both roundings."""
+    return np.float32(upper + drift) * np.float32(OUTWARD)
+
+
+@inlined
+def cover_rows(bounds: Bounds, n: int) -> bool:
+    """Whether there are a label and bounds for each of ``n`` rows."""
+    return min(len(bounds.labels), len(bounds.upper), len(bounds.lower)) >= n
