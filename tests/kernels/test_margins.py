@@ -8,18 +8,22 @@ import pytest
 from numba import njit
 from support import AWKWARD, awkward, run_python
 
-from fastlloyd.algorithms import boxes
+from fastlloyd.algorithms import boxes, elkan
 from fastlloyd.algorithms.base import loosen
+from fastlloyd.algorithms.bounds import widen
+from fastlloyd.algorithms.cohort import Cohort
+from fastlloyd.algorithms.hamerly import Hamerly
+from fastlloyd.backends import local_source
 from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime.threads import Team
 from fastlloyd.kernels.screening import sweep
 from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_panel, workspace
-from fastlloyd.kernels.screening.screen import CodedCenters, make_screen
+from fastlloyd.kernels.screening.screen import FLOOR, ROUNDING, CodedCenters, make_screen
 from fastlloyd.kernels.screening.search import label_rows
 from fastlloyd.kernels.simd.memory import at, load, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, LANES, ROW_BIAS
 from fastlloyd.kernels.simd.tile import ERROR, SCALE
-from fastlloyd.seeding.potential import could_be_greatest
+from fastlloyd.seeding.potential import BRACKET_MARGIN, DensePotential, could_be_greatest
 
 TEAM = Team(1)
 needs_bytes = pytest.mark.skipif(not BYTE_DOT, reason="this CPU has no byte dot product")
@@ -41,8 +45,13 @@ def _bounds(panels, table, arena, out):
         store(out[3, c], 0, score + fuzz)
 
 
-def coded(X, centers, integer):
-    screen = make_screen(np.zeros(X.shape[1]), max(np.abs(X).max(), np.abs(centers).max()), integer)
+def dense(X):
+    return local_source(X, None, "euclidean", TEAM)
+
+
+def coded(X, centers, integer, step=0.0):
+    magnitude = max(np.abs(X).max(), np.abs(centers).max())
+    screen = make_screen(np.zeros(X.shape[1]), magnitude, integer, step)
     table = CodedCenters(TEAM, screen, len(centers)).update(centers)
     return (
         make_panels(TEAM, view_rows(X), screen, stored=True),
@@ -51,8 +60,8 @@ def coded(X, centers, integer):
     )
 
 
-def screen_bounds(X, centers, integer):
-    panels, table, arena = coded(X, centers, integer)
+def screen_bounds(X, centers, integer, step=0.0):
+    panels, table, arena = coded(X, centers, integer, step)
     out = np.empty((4, len(centers), LANES), np.float32)
     _bounds(panels, table, arena, out)
     return panels, table, out.transpose(0, 2, 1)
@@ -79,18 +88,86 @@ def test_float_scores_that_round_the_same_way_every_time():
     assert (lower <= true).all() and (true <= upper).all()
 
 
+def decoded(codes, d, bias=0):
+    """The points that byte codes stand for, in screen space."""
+    levels = (np.ascontiguousarray(codes[:, 4:]).view(np.uint8) ^ bias).view(np.int8)
+    return levels[:, :d] * codes[:, [SCALE]].astype(float)
+
+
+def row_codes(panels):
+    return panels.codes.reshape(-1, LANES).T
+
+
 @needs_bytes
 def test_integer_scores_bracket_the_distance_between_codes():
     points = 100 + np.random.default_rng(0).normal(size=(LANES + 40, 64)) * 0.2
     panels, table, (_, _, low, high) = screen_bounds(points[:LANES], points[LANES:], True)
-    rows = np.ascontiguousarray(panels.codes.reshape(-1, LANES).T)
-    x = (rows[:, 4:].view(np.uint8) ^ ROW_BIAS).view(np.int8) * rows[:, [SCALE]].astype(float)
-    c = table.codes[:, 4:].view(np.int8) * table.codes[:, [SCALE]].astype(float)
-    between = oracle.distances(x, c)
+    between = oracle.distances(decoded(row_codes(panels), 64, ROW_BIAS), decoded(table.codes, 64))
     assert (low <= between).all() and (between <= high * (1 + panels.screen.slack)).all()
-    assert (
-        np.linalg.norm(c - points[LANES:] * panels.screen.gain, axis=1) <= table.codes[:, ERROR]
-    ).all()
+
+
+@needs_bytes
+@pytest.mark.parametrize("step", [0.0, 1.0])
+@pytest.mark.parametrize("d", [1, 50, 3000])
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_a_byte_codes_error_has_100_u_to_spare(kind, d, step):
+    """The roundings of whatever is computed from it come out of that."""
+    X = awkward(kind, LANES, d) + 1000 * step  # in steps of 1, most values do not fit a byte
+    panels, table, _ = coded(X, X, True, step)
+    for codes, bias in ((row_codes(panels), ROW_BIAS), (table.codes, 0)):
+        lost = np.linalg.norm(decoded(codes, d, bias) - X * panels.screen.gain, axis=1)
+        assert (lost * (1 + 100 * 2.0**-24) <= codes[:, ERROR]).all()
+
+
+@needs_bytes
+@pytest.mark.parametrize("d", [16, 3000])
+def test_rows_that_are_bytes_already(d):
+    """Their codes lose nothing, so only the score's own margins cover its cancellation."""
+    random = np.random.default_rng(0)
+    points = np.tile(random.choice([-127.0, 127.0], d), (LANES + 40, 1))
+    points[:, :8] -= np.sign(points[:, :8]) * random.integers(2, size=(LANES + 40, 8))
+    X, centers = points[:LANES], points[LANES:]
+    X[-2:, :2] = [[-128, 127], [127, -128]]
+    panels, _, (lower, upper, _, _) = screen_bounds(X, centers, True, step=1.0)
+    codes, gain = row_codes(panels), panels.screen.gain
+    assert (decoded(codes, d, ROW_BIAS) == X * gain).all()
+    assert (codes[:, ERROR] <= 1.01 * ROUNDING * np.linalg.norm(X, axis=1) * gain).all()
+    true = np.sqrt(oracle.distances(X, centers)) * gain
+    assert (lower <= true).all() and (true <= upper).all()
+
+
+@njit
+def _sweep(panels, table, arena, upper, gaps):
+    work, k = workspace(arena, 0), len(table.exact)
+    sweep.list_every_center(work, k)
+    sweep.forget_upper(work)
+    sweep.sweep(panels.screen, table, open_panel(panels, 0, work), work, 0, k, 0, False)
+    store(upper, 0, load(work.upper, 0, LANES))
+    for c in range(k):
+        gaps[c] = work.gaps[c]
+
+
+def assert_sweep_holds(X, centers, integer, step=0.0):
+    panels, table, arena = coded(X, centers, integer, step)
+    upper, gaps = np.empty(LANES, np.float32), np.empty(len(centers), np.float32)
+    _sweep(panels, table, arena, upper, gaps)
+    true = np.sqrt(oracle.distances(X, centers)) * panels.screen.gain
+    assert (upper >= true.min(axis=1)).all()
+    assert (gaps <= np.maximum(true - upper[:, None], 0)).all() and (gaps > 0).any()
+
+
+def test_the_gap_to_a_far_centre_allows_for_the_error_of_its_score():
+    centers = np.random.default_rng(0).normal(size=(100, 50))
+    centers[0] = 0
+    assert_sweep_holds(np.zeros((LANES, 50)), centers, False)
+
+
+@needs_bytes
+def test_upper_bounds_and_gaps_allow_for_the_centres_code_errors():
+    """The rows are coded exactly, and each centre's code is nearer or farther by chance."""
+    centers = np.random.default_rng(0).normal(size=(100, 4)) * 50
+    for row in centers[:20].round().clip(-128, 127):
+        assert_sweep_holds(np.tile(row, (LANES, 1)), centers, True, step=1.0)
 
 
 @needs_bytes
@@ -127,6 +204,65 @@ def test_lower_bounds_are_rounded_inward():
     exact = bounds.astype(float) - drifts
     _loosen(bounds, drifts)
     assert (bounds <= exact).all()
+
+
+@njit
+def _widen_and_store(bounds, drifts, out):
+    for i in range(len(bounds)):
+        out[0, i], out[1, i] = widen(bounds[i], drifts[i]), elkan.with_travel(bounds[i], drifts[i])
+
+
+def test_upper_bounds_are_rounded_outward_and_elkans_stored_bounds_inward():
+    bounds, drifts = np.random.default_rng(0).random((2, 256)).astype(np.float32)
+    out = np.empty((2, 256), np.float32)
+    _widen_and_store(bounds, drifts, out)
+    assert (out[0] >= bounds.astype(float) + drifts).all()
+    assert (out[1] <= bounds.astype(float) + drifts).all()
+
+
+def test_travel_loses_no_move_however_short():
+    travel, drift = np.ones(256, np.float32), np.geomspace(1e-12, 1, 256, dtype=np.float32)
+    drift[0] = 0
+    elkan.extend_travel(travel, drift)
+    assert (travel.astype(float) - 1 >= drift).all() and travel[0] == 1
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-60])
+def test_hamerlys_tightened_bound_is_rounded_outward(unit):
+    """Their centre jumps towards the rows, so only their own distances can save them."""
+    X = np.random.default_rng(0).random((LANES, 1)) * unit
+    hamerly = Hamerly(dense(X), np.array([[0.0], [40.0]]))
+    hamerly.assign(np.array([[-25.0], [40.0]]))
+    spent = hamerly.assign(np.array([[0.0], [40.0]]))
+    assert (spent.screened, spent.exact) == (0, LANES)
+    assert (hamerly.bounds.upper > X[:, 0] * hamerly.screen.gain).all()
+
+
+def test_a_cohorts_gaps_allow_for_the_rounding_of_a_great_fall_in_upper():
+    """In screen space, upper falls from 2**39 to 2**12, which is less than its last bit."""
+    centers = np.array([[2.0**-28], [1 + 2.0**-29]])
+    cohort = Cohort(dense(np.zeros((LANES, 1))), centers)
+    for _ in range(2):
+        cohort.assign(centers)
+    gain = cohort.screen.gain
+    cohort.upper[:] = gain  # true, if loose, and the far centre is 2**-29 beyond it
+    cohort.gaps[0, 1] = np.float32(gain * 2.0**-30).view(np.int32) >> 16
+    centers[0] *= 2
+    cohort.assign(centers)
+    gap = (cohort.gaps[0, 1].astype(np.int32) << 16).view(np.float32)
+    assert 0.99 * gain < gap <= centers[1, 0] * gain - float(cohort.upper.max())
+
+
+@pytest.mark.parametrize("apart", [0.3, 4 * FLOOR / 2.0**39])
+def test_a_saving_is_bracketed_when_the_candidate_takes_all_of_it(apart):
+    """Distances to seeds are stored rounded up, by a share and by a floor."""
+    X = np.zeros((LANES + 1, 1))
+    X[-1] = 1
+    potential = DensePotential(source := dense(X), 2, 1, np.array([[apart]]))
+    potential.contenders(np.zeros((1, 1)))
+    low, high = potential._brackets.sum(axis=0)[0] / source.screens[0].gain ** 2
+    saving = float(potential.saving(0))
+    assert 0 < low <= saving * (1 + BRACKET_MARGIN) and saving <= high * (1 + BRACKET_MARGIN)
 
 
 @njit
