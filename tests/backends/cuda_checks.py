@@ -6,6 +6,7 @@ import pytest
 from support import AWKWARD, assert_same, awkward, blobs
 
 import fastlloyd
+from fastlloyd.arrays import round_up
 from fastlloyd.backends.cuda import device, screen
 from fastlloyd.backends.cuda.rows import DeviceRows
 from fastlloyd.backends.cuda.runs import Search
@@ -101,13 +102,35 @@ def test_bounds_hold_and_prune(kind):
     rows, centers = DeviceRows(X, False), X[-5:].copy()
     search = Search(Team(1), rows, centers, prune=True)
     for _ in range(3):
-        spent = search.assign(centers)
-        labels, upper, lower = map(device.to_host, (search.labels, search.upper, search.lower))
+        search.assign(centers)
+        labels, upper, lower = map(device.to_host, search.bounds)
         table = np.sqrt(oracle.distances(X, centers)) * rows.gain_for(centers)
         assert (labels == table.argmin(axis=1)).all()
         assert (upper >= table.min(axis=1)).all() and (lower <= np.sort(table, axis=1)[:, 1]).all()
         centers[0] += 1e-5
-    assert spent.screened < 41 * 5 or kind != "blobs"
+    clear = upper * 1.001 + 2e-5 * rows.gain_for(centers) < lower  # even after that last move
+    assert clear.any()
+    assert search.assign(centers).screened <= 5 * round_up(41 - clear.sum(), 8) < 5 * 41
+
+
+def test_both_of_hamerlys_further_tests_keep_rows_off_the_screen():
+    """A far centre's jump spoils every lower bound, and the near centre's every upper one."""
+    X = np.random.default_rng(0).normal(size=(16, 3)) * 0.1
+    centers = np.array([[4.0, 0, 0], [0, 10, 0], [0, 0, 50]])
+    search = Search(Team(1), DeviceRows(X, False), centers, prune=True)
+    search.assign(centers)
+    centers[0, 0], centers[2, 2] = -4, -50
+    spent = search.assign(centers)
+    assert (spent.screened, spent.exact) == (0, 16) and spent.center >= 3 * 3
+
+
+@pytest.mark.parametrize(
+    ("asked", "ran"), [("plain", "lloyd"), ("elkan", "hamerly"), ("auto", "hamerly")]
+)
+def test_stats_name_the_method_that_ran(asked, ran):
+    X = blobs(N, 3)
+    stats = same_fit(X, init=X[:K], algorithm=asked).stats
+    assert stats.algorithm == ran and (stats.distances.center > 0) == (ran == "hamerly")
 
 
 @pytest.mark.skipif(device.SIMULATED, reason="needs a GPU")

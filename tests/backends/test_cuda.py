@@ -30,12 +30,14 @@ h100 = plain.SimpleNamespace(compute_capability=(9, 0))
 dispatcher.get_current_device = compiler.get_current_device = lambda: h100
 from fastlloyd.backends.cuda import exact, screen
 f8, f4, i8, i4, F8, F4 = t.f8[::1], t.f4[::1], t.i8[::1], t.i4[::1], t.f8[:, ::1], t.f4[:, ::1]
+rows = t.NamedTuple((F8, f8, f4), screen.Points)
+bounds = t.NamedTuple((i4, f4, f4), screen.Bounds)
 def careless(out):
     out[0] = out[1] * out[2] + out[3]
 kernels = {
     "own": (exact.own_distances.py_func, (F4, f8, F8, i4, f8)),
     "all": (exact.all_distances.py_func, (t.u1[:, ::1], f8, F8, F8)),
-    "decide": (screen.decide.py_func, (F8, f8, F8, i8, F4, f4, f4, t.f4, i4, f4, f4, i8)),
+    "decide": (screen.decide.py_func, (rows, rows, i8, F4, t.f4, bounds, i8)),
     "sums": (exact.move_rows.py_func, (F4, f8, f8, i8, i4, i4, F8, F8, t.i8[:, :, ::1])),
     "read": (exact.read_rows.py_func, (F4, f8, F8)),
     "careless": (careless, (f8,)),

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...algorithms.base import INWARD
+from ...algorithms.bounds import Bounds
+from ...algorithms.hamerly import rivals_drift
 from ...arrays import Array
 from ...data.weights import Weights
 from ...kernels.exact.accumulator import exact_dot
@@ -23,59 +26,86 @@ from ..dense import move_centers
 from ..local import LocalPartition, LocalSource
 from . import exact, screen
 from .device import DeviceArray, launch, products, to_host
-from .rows import DeviceRows
+from .rows import Block, DeviceRows
+
+
+class _Coded(NamedTuple):
+    points: screen.Points
+    directions: DeviceArray
+
+
+def _coded(values: DeviceArray, scales: DeviceArray, codes: screen.Codes) -> _Coded:
+    return _Coded(screen.Points(values, scales, codes.lengths), codes.directions)
 
 
 class Search:
-    """Each row's label, with an upper bound on its distance and a lower bound on all others'."""
+    """Each row's label. With ``prune``, this is the algorithm of ``algorithms/hamerly.py``."""
 
     def __init__(self, team: Team, rows: DeviceRows, centers: Array, prune: bool) -> None:
-        xp, self._team, self._rows, self._prune = rows.xp, team, rows, prune
+        self._team, self._rows, self._prune = team, rows, prune
         self._gain, self._centers = rows.gain_for(centers), centers[:0]
-        self.labels = xp.zeros(rows.n, np.int32)
-        self.upper, self.lower = xp.zeros((2, rows.n), np.float32)
-
-    def _due(self, centers: Array) -> DeviceArray:
-        xp, before, self._centers = self._rows.xp, self._centers, centers.copy()
-        if not (self._prune and len(before)):
-            return xp.ones(self._rows.n, np.bool_)
-        shifts = own_distances(
-            self._team, view_rows(centers), before, np.arange(len(before), dtype=np.int32)
-        )
-        drift = xp.asarray((np.sqrt(shifts) * self._gain * OUTWARD + FLOOR).astype(np.float32))
-        self.upper = (self.upper + drift[self.labels]) * np.float32(OUTWARD)
-        self.lower = self.lower * np.float32(INWARD) - drift.max()
-        return self.upper >= self.lower
+        self.bounds = self._blank_bounds(rows.n)
+        self.labels = self.bounds.labels
 
     def assign(self, centers: Array) -> Distances:
         rows, xp, k = self._rows, self._rows.xp, len(centers)
-        due, on_device, counted = self._due(centers), xp.asarray(centers), xp.zeros(1, np.int64)
-        coded = screen.encode(xp, on_device, rows.origin, self._gain)
-        error = np.float32(screen.cosine_error(rows.d))
-        step, screened = max(8, min(rows.table_bytes // 4, 2**31 - 1) // k // 8 * 8), 0
+        values, spent = xp.asarray(centers), Distances()
+        coded = _coded(values, xp.ones(k), screen.encode(xp, values, rows.origin, self._gain))
+        before, self._centers = self._centers, centers.copy()
+        if pruning := self._prune and len(before) > 0:
+            self._update_bounds(before, centers)
+            apart = self._blank_bounds(k)  # as in Hamerly.safe_radii
+            spent = Distances(center=k + self._compare(coded, coded, xp.arange(k), apart).total)
         for block in rows.blocks():
-            listed, codes = xp.flatnonzero(due[block.span]), rows.codes(block, self._gain)
-            state = self.labels[block.span], self.upper[block.span], self.lower[block.span]
-            for first in range(0, len(listed), step):
-                some = listed[first : first + step]
-                padded = xp.concatenate((some, xp.zeros(-len(some) % 8, some.dtype)))
-                table = products(coded.directions, codes.directions[padded])
-                launch(
-                    screen.decide,
-                    len(some),
-                    block.X,
-                    block.scales,
-                    on_device,
-                    some,
-                    table,
-                    codes.lengths,
-                    coded.lengths,
-                    error,
-                    *state,
-                    counted,
-                )
-                screened += table.size
-        return Distances(screened, int(counted[0]), center=k * self._prune)
+            bounds = Bounds(*(part[block.span] for part in self.bounds))
+            due = xp.arange(len(block.X))
+            if pruning:
+                limit = xp.maximum(bounds.lower, apart.lower[bounds.labels] / np.float32(2))
+                doubtful = xp.flatnonzero(bounds.upper >= limit)
+                self._tighten(block, doubtful, values, bounds)
+                due = xp.flatnonzero(bounds.upper >= limit)
+                spent += Distances(exact=len(doubtful))
+            coded_rows = _coded(block.X, block.scales, rows.codes(block, self._gain))
+            spent += self._compare(coded_rows, coded, due, bounds)
+        return spent
+
+    def _blank_bounds(self, n: int) -> Bounds:
+        return Bounds(self._rows.xp.zeros(n, np.int32), *self._rows.xp.zeros((2, n), np.float32))
+
+    def _at_least(self, squares: Any) -> Any:
+        """From the contract's distances to upper bounds in screen space."""
+        return (squares**0.5 * self._gain * OUTWARD + FLOOR).astype(np.float32)
+
+    def _update_bounds(self, before: Array, centers: Array) -> None:
+        xp, (labels, upper, lower) = self._rows.xp, self.bounds
+        numbers = np.arange(len(before), dtype=np.int32)
+        drift = self._at_least(own_distances(self._team, view_rows(centers), before, numbers))
+        upper[:] = (upper + xp.asarray(drift)[labels]) * np.float32(OUTWARD)
+        lower[:] = lower * np.float32(INWARD) - xp.asarray(rivals_drift(drift))[labels]
+
+    def _tighten(
+        self, block: Block, listed: DeviceArray, centers: DeviceArray, bounds: Bounds
+    ) -> None:
+        """Measure some rows' distances to their own centres."""
+        some = Block(slice(None), block.X[listed], block.scales[listed])
+        squares = self._rows.own_distances(some, centers, bounds.labels[listed])
+        bounds.upper[listed] = self._at_least(squares)
+
+    def _compare(
+        self, rows: _Coded, centers: _Coded, due: DeviceArray, bounds: Bounds
+    ) -> Distances:
+        """Screen the ``due`` rows against every centre, a table of products at a time."""
+        xp, k = self._rows.xp, len(centers.directions)
+        error, counted = np.float32(screen.cosine_error(self._rows.d)), xp.zeros(1, np.int64)
+        step, screened = max(8, min(self._rows.table_bytes // 4, 2**31 - 1) // k // 8 * 8), 0
+        for first in range(0, len(due), step):
+            some = due[first : first + step]
+            padded = xp.concatenate((some, xp.zeros(-len(some) % 8, some.dtype)))
+            table = products(centers.directions, rows.directions[padded])
+            args = rows.points, centers.points, some, table, error, bounds, counted
+            launch(screen.decide, len(some), *args)
+            screened += table.size
+        return Distances(screened, int(counted[0]))
 
 
 class DeviceSums:

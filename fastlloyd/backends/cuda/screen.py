@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...algorithms.bounds import Bounds
 from ...arrays import ceil_div
 from ...kernels.screening.screen import FLOOR, OUTWARD
 from .device import DeviceArray, cuda
@@ -30,6 +31,14 @@ def cosine_error(d: int) -> float:
 class Codes(NamedTuple):
     directions: DeviceArray  # float16, padded to 8 columns for the tensor cores
     lengths: DeviceArray  # float32
+
+
+class Points(NamedTuple):
+    """Rows or centres, as :func:`decide` reads them."""
+
+    values: DeviceArray
+    scales: DeviceArray  # a factor for each; 1 for centres
+    lengths: DeviceArray  # of their codes
 
 
 def encode(xp: Any, points: DeviceArray, origin: DeviceArray, gain: float) -> Codes:
@@ -67,24 +76,20 @@ def upper_square(lower: float, x: float, c: float, error: float) -> Any:
 
 @cuda.jit
 def decide(
-    X: DeviceArray,
-    scales: DeviceArray,
-    centers: DeviceArray,
+    rows: Points,
+    centers: Points,
     due: DeviceArray,
     products: DeviceArray,
-    row_lengths: DeviceArray,
-    lengths: DeviceArray,
     error: float,
-    labels: DeviceArray,
-    upper: DeviceArray,
-    lower: DeviceArray,
+    bounds: Bounds,
     exact: DeviceArray,
 ) -> None:
     """Label the ``due`` rows and renew their bounds. A thread reads a column of ``products``."""
+    (labels, upper, lower), lengths = bounds, centers.lengths
     for place in range(cuda.grid(1), len(due), cuda.gridsize(1)):
         i = due[place]
-        x, first, second, third, label, rival = row_lengths[i], _FAR, _FAR, _FAR, 0, 0
-        for c in range(len(centers)):
+        x, first, second, third, label, rival = rows.lengths[i], _FAR, _FAR, _FAR, 0, 0
+        for c in range(len(lengths)):
             value = lower_square(products[c, place], x, lengths[c], error)
             if value < first:
                 first, second, third, label, rival = value, first, second, c, label
@@ -96,10 +101,10 @@ def decide(
         if second <= radius:
             best = math.inf
             # Most near calls are between two centres, and need no second look at the others.
-            for turn in range(len(centers) if third <= radius else 2):
+            for turn in range(len(lengths) if third <= radius else 2):
                 c = turn if third <= radius else rival if turn else leader
                 if lower_square(products[c, place], x, lengths[c], error) <= radius:
-                    value64 = distance(X, i, scales[i], centers, c)
+                    value64 = distance(rows.values, i, rows.scales[i], centers.values, c)
                     count += 1
                     if value64 < best or (value64 == best and c < label):
                         best, label = value64, c
