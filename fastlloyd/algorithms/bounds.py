@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..kernels.runtime.compiler import inlined
+from ..kernels.exact.rows import Rows, expect_rows
+from ..kernels.runtime.compiler import expect, inlined
 from ..kernels.screening.screen import OUTWARD
 
 
@@ -26,6 +27,7 @@ def widen(upper: float, drift: float) -> np.float32:
 
 
 @inlined
-def cover_rows(bounds: Bounds, n: int) -> bool:
-    """Whether there are a label and bounds for each of ``n`` rows."""
-    return min(len(bounds.labels), len(bounds.upper), len(bounds.lower)) >= n
+def expect_bounds(bounds: Bounds, rows: Rows) -> None:
+    """Each row has a label and bounds."""
+    expect_rows(rows)
+    expect(min(len(bounds.labels), len(bounds.upper), len(bounds.lower)) >= rows.n)

@@ -14,7 +14,7 @@ from ..arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..data.screening import screen_for, spatial_order
 from ..kernels.exact.measure import row_buffers
-from ..kernels.exact.rows import Rows, distance, prefetch_row, read_row
+from ..kernels.exact.rows import Rows, distance, expect_buffers, expect_rows, prefetch_row, read_row
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.panels import BOXED, EXACT
 from ..kernels.simd.memory import Lanes, Pointer, address_of, at, load, prefetch, store
@@ -61,14 +61,12 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def _fits(forest: Forest, buffers: Array) -> bool:
+def _expect_forest(forest: Forest, buffers: Array, worker: int) -> None:
     d, panels = forest.rows.d, len(forest.order) // LANES
-    return (
-        forest.boxes.shape == (ceil_div(panels, _LEAVES), _ROOT + 1, 2 * d)
-        and (len(forest.columns) == 0 or forest.columns.shape == (panels, d, LANES))
-        and buffers.shape[1] > LANES
-        and buffers.shape[2] > d
-    )
+    expect_rows(forest.rows)
+    expect_buffers(buffers, worker, 1 + LANES, d)
+    expect(forest.boxes.shape == (ceil_div(panels, _LEAVES), _ROOT + 1, 2 * d))
+    expect(len(forest.columns) == 0 or forest.columns.shape == (panels, d, LANES))
 
 
 @inlined
@@ -83,7 +81,7 @@ def _transpose(rows: Rows, order: Array, p: int, x: Pointer, columns: Pointer) -
 @parallel
 def _measure(tree: int, worker: int, forest: Forest, buffers: Array) -> None:
     """Find a tree's boxes. Leaves past the last panel repeat it."""
-    expect(_fits(forest, buffers))
+    _expect_forest(forest, buffers, worker)
     (rows, order, stored, boxes), d = forest, forest.rows.d
     for leaf in range(_LEAVES):
         p, box = min(tree * _LEAVES + leaf, len(order) // LANES - 1), at(boxes[tree, leaf], 0)
@@ -192,7 +190,8 @@ def _assign(
 ) -> None:
     """``everyone`` lists all the centres, in the form that :func:`_filter` takes."""
     rows, order, (k, d), room = forest.rows, forest.order, centers.shape, everyone.shape[1]
-    expect(_fits(forest, scratch.buffers) and d == rows.d and len(labels) == len(order))
+    _expect_forest(forest, scratch.buffers, worker)
+    expect(d == rows.d and len(labels) == len(order))
     expect(room >= k + _TESTED and len(everyone) == d + 1)
     expect(scratch.lists.shape[1:] == (3, d + 1, room))
     boxes, buffers, lists = forest.boxes[tree], scratch.buffers[worker], scratch.lists[worker]

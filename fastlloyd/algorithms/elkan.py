@@ -53,7 +53,7 @@ from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, lane_numbers, least, splat, total
 from ..protocols import Distances
 from .base import INWARD, Algorithm
-from .bounds import Bounds, cover_rows, widen
+from .bounds import Bounds, expect_bounds, widen
 
 #: The most rows in a task, and the most cycles if that makes them fewer.
 _BLOCK, _BLOCK_CYCLES = 512, 4_000_000
@@ -101,17 +101,22 @@ def with_travel(lower: float, travel: float) -> np.float32:
 def _halve_distances(
     p: int, worker: int, centers: Panels, table: Table, arena: Arena, halves: Array
 ) -> None:
-    """Step 1, for one panel of centres against all."""
+    """Step 1, for a panel of centres against those up to its last. The table is symmetric."""
     screen, k = centers.screen, len(table.exact)
     expect(centers.rows.n == k and halves.shape == (k, round_up(k, LANES)))
-    work = workspace(arena, worker)
-    list_every_center(work, k)
+    work, first, stop = workspace(arena, worker), p * LANES, min(p * LANES + LANES, k)
+    list_every_center(work, stop)
     panel = open_panel(centers, p, work)
-    score(screen, table, panel, work.listed, k, work.scores, work.errors, work)
+    score(screen, table, panel, work.listed, stop, work.scores, work.errors, work)
     error = row_errors(screen, panel)[0]
-    for c in range(k):
-        apart = lower_bound(load(work.scores, c * LANES, LANES), error, screen.slack)
-        store(halves[c], p * LANES, apart * 0.5)
+    for c in range(stop):
+        half = lower_bound(load(work.scores, c * LANES, LANES), error, screen.slack) * 0.5
+        store(halves[c], first, half)
+        store(work.scores, c * LANES, half)
+    for lane in range(stop - first):
+        mirrored = at(halves[first + lane], 0)
+        for c in range(first):
+            mirrored[c] = work.scores[c * LANES + lane]
 
 
 @inlined
@@ -197,7 +202,8 @@ def _assign(
 ) -> None:
     (k, width), padded = geometry.halves.shape, round_up(rows.d, WIDTH)
     expect(geometry.table.exact.shape == (k, rows.d) and geometry.points.shape == (k, padded))
-    expect(len(geometry.travel) == bounds.lower.shape[1] == width and cover_rows(bounds, rows.n))
+    expect(len(geometry.travel) == bounds.lower.shape[1] == width)
+    expect_bounds(bounds, rows)
     expect(size <= _BLOCK and len(geometry.safe_radius) == k and codes.shape[1] == WIDTH + padded)
     work, due, count = workspace(arena, worker), stack(_BLOCK, np.int32), 0
     code = at(codes[worker], WIDTH - geometry.screen.header)  # its values start a cache line

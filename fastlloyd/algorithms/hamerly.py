@@ -48,7 +48,7 @@ from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import minimum, splat
 from ..protocols import Distances
 from .base import ScreenedAlgorithm, loosen
-from .bounds import Bounds, cover_rows, widen
+from .bounds import Bounds, expect_bounds, widen
 
 #: Rows whose bounds one task tests.
 _BLOCK = 1024
@@ -91,7 +91,8 @@ def _test_bounds(
 ) -> None:
     rows, (k, d) = slab.rows, table.exact.shape
     expect(d == rows.d and len(motion.rivals_drift) == len(motion.safe_radius) == k)
-    expect(slab.first + len(slab.due) <= rows.n and cover_rows(bounds, rows.n))
+    expect(slab.first + len(slab.due) <= rows.n)
+    expect_bounds(bounds, rows)
     work, doubtful, count = workspace(arena, worker), stack(_BLOCK, np.int32), 0
     for place in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(slab.due))):
         i = slab.first + place
@@ -127,7 +128,8 @@ def _rescan(
 ) -> None:
     """POINT-ALL-CTRS, for a panel of rows at a time."""
     rows, screen, (k, d) = panels.rows, panels.screen, table.exact.shape
-    expect(d == rows.d and len(panels.order) % LANES == 0 and cover_rows(bounds, rows.n))
+    expect(d == rows.d and len(panels.order) % LANES == 0)
+    expect_bounds(bounds, rows)
     work, lower = workspace(arena, worker), stack(LANES, np.float32)
     count = ceil_div(len(panels.order) or rows.n, LANES)
     list_every_center(work, k)

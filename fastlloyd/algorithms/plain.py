@@ -5,10 +5,10 @@ This is the reference for ``verify=True``, and the fastest way for tiny data.
 
 import numpy as np
 
-from ..arrays import Array, round_up
+from ..arrays import Array
 from ..data.dense import DenseData
 from ..kernels.exact.measure import row_buffers
-from ..kernels.exact.rows import WIDTH, Rows, distance, read_row
+from ..kernels.exact.rows import Rows, distance, expect_buffers, expect_rows, read_row
 from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.simd.memory import at
 from ..protocols import Distances
@@ -18,7 +18,8 @@ from .base import Algorithm
 @parallel
 def _assign(i: int, worker: int, rows: Rows, centers: Array, buffers: Array, labels: Array) -> None:
     expect(centers.shape[1] == rows.d and len(labels) >= rows.n)
-    expect(worker < len(buffers) and buffers.shape[2] >= round_up(rows.d, WIDTH))
+    expect_rows(rows)
+    expect_buffers(buffers, worker, 1, rows.d)
     x, best = at(buffers[worker], 0), np.inf
     read_row(rows, i, x)
     for c in range(len(centers)):

@@ -65,7 +65,7 @@ def test_every_pass_counts_as_the_paper_does(name, counts, d):
     ours = [step.distances.screened + step.distances.exact for step in result.history]
     last_panel = LANES * k if name == "hamerly" else 0
     np.testing.assert_allclose(ours, list(counts(X, path[:-1])), rtol=0.01, atol=last_panel)
-    assert all(step.distances.center >= k * k for step in result.history[1:])
+    assert all(step.distances.center >= k * (k - 1) / 2 for step in result.history[1:])
 
 
 @pytest.mark.parametrize("k", [1, 2, 33])

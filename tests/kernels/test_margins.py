@@ -220,6 +220,18 @@ def test_upper_bounds_are_rounded_outward_and_elkans_stored_bounds_inward():
     assert (out[1] <= bounds.astype(float) + drifts).all()
 
 
+def test_elkans_bounds_where_scores_round_the_same_way_every_time():
+    """Equal columns make the sums' errors add up, far past the codes' own."""
+    random = np.random.default_rng(0)
+    X, centers = (np.tile(random.normal(size=(n, 1)), 20_000) for n in (8, 6))
+    state = elkan.Elkan(dense(X), centers)
+    state.assign(centers)
+    (labels, upper, lower), gain = state.bounds, state.screen.gain
+    true, apart = (np.linalg.norm(P[:, None] - centers, axis=2) * gain for P in (X, centers))
+    assert (lower[:, :6] <= true).all() and (upper >= true[np.arange(8), labels[:8]]).all()
+    assert ((state.geometry.halves[:, :6] <= apart / 2) | np.eye(6, dtype=bool)).all()
+
+
 def test_travel_loses_no_move_however_short():
     travel, drift = np.ones(256, np.float32), np.geomspace(1e-12, 1, 256, dtype=np.float32)
     drift[0] = 0
