@@ -37,7 +37,7 @@ from ..kernels.screening.panels import (
     panel_count,
     workspace,
 )
-from ..kernels.screening.screen import CodedCenters, Screen, Table, encode, make_screen
+from ..kernels.screening.screen import CodedCenters, Screen, Table, encode
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
     FAR,
@@ -53,14 +53,12 @@ from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, lane_numbers, least, splat, total
 from ..protocols import Distances
 from .base import INWARD, Algorithm
-from .bounds import Bounds, expect_bounds, widen
+from .bounds import Bounds, expect_bounds, float_screen, take_tally, widen
 
 #: The most rows in a task, and the most cycles if that makes them fewer.
 _BLOCK, _BLOCK_CYCLES = 512, 4_000_000
 #: So many of the next row's bounds are prefetched. The hardware then follows by itself.
 _AHEAD = 256
-#: The screen's origin is the median of so many rows.
-_ORIGIN_ROWS = 128
 
 
 class Geometry(NamedTuple):
@@ -232,8 +230,7 @@ class Elkan(Algorithm):
     def __init__(self, data: DenseData, centers: Array) -> None:
         super().__init__(data, centers)
         team, k, n = self.team, self.k, data.rows.n
-        origin = np.median(data.sample(_ORIGIN_ROWS), axis=0)
-        self.screen = make_screen(origin, max(data.magnitude, np.abs(centers).max()), integer=False)
+        self.screen = float_screen(data, centers)
         self._centers = CodedCenters(team, self.screen, k)
         self._arena = make_arena(team, self.screen, k, keep_scores=True)
         width, padded = round_up(k, LANES), round_up(data.d, WIDTH)
@@ -258,8 +255,7 @@ class Elkan(Algorithm):
         args = size, rows, self.geometry, self._arena, self._codes, self._first_time, self.bounds
         self.team.run(_assign, ceil_div(rows.n, size), rows.n * cycles_each, *args)
         self._first_time = False
-        tally = self._take_tally()
-        return Distances(tally[SCREENED], tally[EXACT], between_centers)
+        return take_tally(self._arena) + Distances(center=between_centers)
 
     def _follow(self, centers: Array) -> int:
         """Steps 5 and 1. Returns the number of distances between centres that they took."""
@@ -272,9 +268,4 @@ class Elkan(Algorithm):
         geometry.halves[:, k:] = np.inf
         np.fill_diagonal(geometry.halves, np.inf)
         geometry.halves.min(axis=1, out=geometry.safe_radius)
-        return self._take_tally()[SCREENED] + int(np.count_nonzero(table.drift))
-
-    def _take_tally(self) -> list[int]:
-        tally = self._arena.tally.sum(axis=0).tolist()
-        self._arena.tally[:] = 0
-        return tally
+        return take_tally(self._arena).total + int(np.count_nonzero(table.drift))

@@ -18,6 +18,7 @@ import numpy as np
 
 from ..arrays import Array, ceil_div
 from ..data.dense import DenseData
+from ..data.screening import screen_for
 from ..kernels.exact.rows import NATURAL, Rows, distance, prefetch_row, read_row, view_rows
 from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.panels import (
@@ -25,6 +26,7 @@ from ..kernels.screening.panels import (
     Arena,
     Panels,
     Work,
+    make_arena,
     make_panels,
     open_panel,
     panel_count,
@@ -32,7 +34,7 @@ from ..kernels.screening.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import FLOOR, OUTWARD, Screen, Table
+from ..kernels.screening.screen import FLOOR, OUTWARD, CodedCenters, Screen, Table
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
     FAR,
@@ -47,9 +49,12 @@ from ..kernels.simd.memory import Lanes, Pointer, at, load, stack, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import minimum, splat
 from ..protocols import Distances
-from .base import ScreenedAlgorithm, loosen
-from .bounds import Bounds, expect_bounds, widen
+from .base import Algorithm, loosen
+from .bounds import Bounds, expect_bounds, float_screen, take_tally, widen
 
+#: A byte code's error comes off every lower bound. Only rows this wide may be coded so: their
+#: bounds seldom hold anyway, and bytes save them the most.
+_BYTE_COLUMNS = 96
 #: Rows whose bounds one task tests.
 _BLOCK = 1024
 #: Rows are tested and then rescanned a slab at a time, so that a file is read once, in order.
@@ -161,23 +166,28 @@ def _whole_panels(positions: Array) -> Array:
     return order
 
 
-class Hamerly(ScreenedAlgorithm):
-    keeps_scores = True
-
+class Hamerly(Algorithm):
     def __init__(self, data: DenseData, centers: Array) -> None:
         super().__init__(data, centers)
+        wide = data.d >= _BYTE_COLUMNS
+        self.screen = screen_for(data, self.k, centers) if wide else float_screen(data, centers)
+        self.arena = make_arena(self.team, self.screen, self.k, keep_scores=True)
         self.bounds = Bounds(self.labels, *np.empty((2, data.rows.n), np.float32))
-        self._between_centers = 0
+        self._centers, self._first_time = CodedCenters(self.team, self.screen, self.k), True
 
     def assign(self, centers: Array) -> Distances:
-        return super().assign(centers) + Distances(center=self._between_centers)
-
-    def _assign(self, table: Table) -> None:
-        rows = self.data.rows
-        if not self.passes:
-            self._compare_with_all(rows, NATURAL, table, self.bounds)
-            return
+        table = self._centers.update(centers)
+        if self._first_time:
+            self._compare_with_all(self.data.rows, NATURAL, table, self.bounds)
+            self._first_time = False
+            return take_tally(self.arena)
         motion = Motion(rivals_drift(table.drift[: self.k]), self.safe_radii(table))
+        between_centers = take_tally(self.arena).total + int(np.count_nonzero(table.drift))
+        self._prune(table, motion)
+        return take_tally(self.arena) + Distances(center=between_centers)
+
+    def _prune(self, table: Table, motion: Motion) -> None:
+        rows = self.data.rows
         size = _BLOCK * self.team.size * max(1, _SLAB_BYTES // (_BLOCK * (rows.row_bytes + 32)))
         for first in range(0, rows.n, size):
             due = np.zeros(min(size, rows.n - first), np.bool_)
@@ -194,8 +204,6 @@ class Hamerly(ScreenedAlgorithm):
         """
         found = Bounds(np.empty(self.k, np.int32), *np.empty((2, self.k), np.float32))
         self._compare_with_all(view_rows(table.exact), NATURAL, table, found)
-        self._between_centers = int(self.arena.tally.sum())
-        self.arena.tally[:] = 0
         return found.lower / 2
 
     def _compare_with_all(self, rows: Rows, order: Array, table: Table, bounds: Bounds) -> None:

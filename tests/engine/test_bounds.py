@@ -5,6 +5,7 @@ import oracle
 import pytest
 from support import AWKWARD, awkward
 
+from fastlloyd.algorithms import hamerly
 from fastlloyd.backends import local_source, make_team
 from fastlloyd.backends.dense import DensePartition
 
@@ -52,7 +53,8 @@ CHECKS = {
 @pytest.mark.parametrize("name", CHECKS)
 @pytest.mark.parametrize("d", [1, 20])
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_bounds_hold(kind, d, name, screen_kind):
+def test_bounds_hold(kind, d, name, screen_kind, monkeypatch):
+    monkeypatch.setattr(hamerly, "_BYTE_COLUMNS", 0)
     X, k = awkward(kind, 320, d), 40
     centers, random = X[-k:].copy(), np.random.default_rng(0)
     partition = DensePartition(local_source(X, None, "euclidean", make_team(2)), name, centers)

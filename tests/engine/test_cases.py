@@ -237,4 +237,4 @@ def test_many_clusters_in_little_memory():
         except MemoryError as error:
             print(tracemalloc.get_traced_memory()[1] < 50e6, error)
     """)
-    assert out.startswith("True the bounds of algorithm='elkan'") and "2 GB" in out
+    assert out.startswith("True the bounds of algorithm='elkan'") and "would need 2.1" in out

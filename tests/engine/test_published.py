@@ -10,6 +10,8 @@ from fastlloyd.algorithms import hamerly
 from fastlloyd.data import memory
 from fastlloyd.kernels.simd.target import LANES
 
+pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
+
 
 def passes(X, path):
     """For each set of centres: the distances to rows, the last moves, and the half distances."""
@@ -52,15 +54,16 @@ def hamerlys_counts(X, path):
         yield doubtful.sum() + due.sum() * len(moves)
 
 
-@pytest.mark.parametrize("d", [2, 12])
+@pytest.mark.parametrize("d", [2, 20])
 @pytest.mark.parametrize(
     ("name", "counts"), [("elkan", elkans_counts), ("hamerly", hamerlys_counts)]
 )
 def test_every_pass_counts_as_the_paper_does(name, counts, d):
     X, k = blobs(4000, d, clusters=30), 40
     path = [X[:k]]
+    options = {"init": X[:k], "max_iter": 12, "empty": "keep"}  # relocating measures every row
     result = fastlloyd.kmeans(
-        X, k, init=X[:k], algorithm=name, max_iter=12, callback=lambda s: path.append(s.centers)
+        X, k, algorithm=name, callback=lambda step: path.append(step.centers), **options
     )
     ours = [step.distances.screened + step.distances.exact for step in result.history]
     last_panel = LANES * k if name == "hamerly" else 0
@@ -70,7 +73,6 @@ def test_every_pass_counts_as_the_paper_does(name, counts, d):
 
 @pytest.mark.parametrize("k", [1, 2, 33])
 @pytest.mark.parametrize("name", ["elkan", "hamerly"])
-@pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
 def test_ties_copies_of_a_centre_and_several_slabs(name, k, monkeypatch):
     monkeypatch.setattr(hamerly, "_SLAB_BYTES", 0)
     X = awkward("ties", 5001, 3)
