@@ -10,6 +10,7 @@ from .protocols import Distances
 from .version import __version__
 from .workflows.choose_k import KChoice, choose_k
 from .workflows.codebooks import train_codebooks
+from .workflows.hierarchy import Hierarchy, hierarchy
 from .workflows.kmeans import EmptyClusterWarning, kmeans
 from .workflows.match import match_clusters
 from .workflows.nearest import nearest
@@ -20,6 +21,7 @@ from .workflows.result import KMeansResult, Stats, load
 __all__ = [
     "Distances",
     "EmptyClusterWarning",
+    "Hierarchy",
     "Iteration",
     "KChoice",
     "KMeansResult",
@@ -28,6 +30,7 @@ __all__ = [
     "VerificationError",
     "__version__",
     "choose_k",
+    "hierarchy",
     "kmeans",
     "load",
     "match_clusters",

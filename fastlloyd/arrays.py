@@ -23,3 +23,8 @@ def aligned(shape: tuple[int, ...], dtype: Any, zero: bool = False) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = (np.zeros if zero else np.empty)(size + 2 * CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, spare.data, -spare.__array_interface__["data"][0] % CACHE_LINE)
+
+
+def spread_rows(n: int, count: int, salt: int = 0) -> Array:
+    """Up to ``count`` distinct positions, the same on every call."""
+    return np.sort(np.random.default_rng(salt).choice(n, min(count, n), replace=False))

@@ -13,16 +13,16 @@ import numpy as np
 from .arrays import Array
 from .backends import make_team, open_source
 from .backends.local import LocalSource
-from .data.checks import as_centers, as_count, as_matrix
+from .data.checks import as_centers, as_count, as_matrix, as_numbers
 from .kernels.runtime.threads import Team
 from .loop.constrained import Constrained, Constraints, squared_norms
 from .loop.iterate import Iteration, Rules
 from .loop.objective import Measured
 from .protocols import Distances, Partition, Source
 from .seeding import Seeding, plan_seeding
+from .seeding.uniform import draw_with_weight
 from .workflows.nearest import nearest
 from .workflows.restarts import Runner
-from .workflows.sampling import draw_with_weight
 from .workflows.training import recluster_with
 
 ClusteringInitMethod_RANDOM, ClusteringInitMethod_KMEANS_PLUS_PLUS = 0, 1
@@ -120,7 +120,7 @@ class Index:
         owner, m = self._owner, min(as_count(k, "k"), self.ntotal)
         if owner.centroids is None:
             raise RuntimeError("train before assigning or searching")
-        sign = -1 if owner.cp.spherical else 1
+        x, sign = as_numbers(x, "x"), -1 if owner.cp.spherical else 1
         scores = np.full((len(x), k), sign * np.finfo(np.float32).max)
         names = np.full((len(x), k), -1, np.int64)
         if len(x):

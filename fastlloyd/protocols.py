@@ -13,7 +13,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .arrays import Array
+from .kernels.exact.sums import Grid, Sums
 from .kernels.runtime.threads import Team
+from .kernels.screening.confined import Choices
 
 #: In place of an algorithm: plain Lloyd, summing every cluster afresh and merging no rows.
 REFERENCE = "reference"
@@ -35,6 +37,10 @@ class Distances:
             self.center + other.center,
             self.box + other.box,
         )
+
+    def between_centers(self) -> "Distances":
+        """The same work, where the rows were themselves centres."""
+        return Distances(center=self.total)
 
     @property
     def total(self) -> int:
@@ -110,6 +116,34 @@ class Potential(Protocol):
     def distances(self) -> Distances: ...
 
 
+class Confinement(NamedTuple):
+    """Which centres each row may choose among."""
+
+    cells: Any  #: each row's, as :meth:`ConfinedSearch.labels` gave them; None for one cell of all
+    choices: Choices
+    counted: bool = False  #: whether the cells are clusters, whose sums hold the rows already
+
+
+class ConfinedSearch(Protocol):
+    def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
+        """Label each row with the nearest of its choices, and move it there in ``sums``."""
+
+    def labels(self) -> Any: ...
+
+
+class Census(Protocol):
+    """The rows' distances to the centres of their cells."""
+
+    def errors(self) -> Array:
+        """Each cell's inertia as an accumulator."""
+
+    def sizes(self) -> Array:
+        """The number of rows with weight in each cell."""
+
+    def draw(self, quotas: Array, salt: int) -> Array:
+        """For one cell after another, its quota of rows by priority; -1 where it has no more."""
+
+
 class Source(Protocol):
     """A checked data set."""
 
@@ -117,6 +151,7 @@ class Source(Protocol):
     d: int
     dtype: np.dtype[Any]  #: of the centres
     spherical: bool
+    sparse: bool
     team: Team
 
     @property
@@ -142,6 +177,12 @@ class Source(Protocol):
     def subset(self, positions: Array) -> "Source":
         """The data set of some rows, given in increasing order."""
 
+    @property
+    def n_with_weight(self) -> int: ...
+
+    def rows_with_weight(self, ranks: Array) -> Array:
+        """The numbers of some of those rows, from their increasing places among them."""
+
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
         """Rows drawn in proportion to weight, or None if only ``excluded`` rows have any."""
 
@@ -153,6 +194,18 @@ class Source(Protocol):
 
     def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
         """A run from ``centers``."""
+
+    @property
+    def grid(self) -> Grid:
+        """That of its clusters' exact sums."""
+
+    def confine(self, confinement: Confinement, centers: Array) -> ConfinedSearch:
+        """A search that starts from ``centers``."""
+
+    def census(self, cells: Any, centers: Array) -> Census: ...
+
+    def hint(self, labels: Any, k: int) -> None:
+        """Offer the next run a search's labels for its ``k`` centres. It may start sooner."""
 
     def label(self, centers: Array) -> Any:
         """Each row's nearest centre."""

@@ -20,6 +20,8 @@ from fastlloyd.kernels.simd import memory, target
 
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
+#: The same for the rules of a hierarchy, and for standardizing.
+EXPECTED_TREES = "093565805b3114fe50284c53a1d4721c840306323815bf37bf9d20776dc05326"
 
 
 @njit(fastmath=True)
@@ -48,15 +50,31 @@ def digest(threads, backwards):
     return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()
 
 
+def digest_of_trees(threads):
+    """Large enough for regions and sketches."""
+    random = np.random.RandomState(0)
+    X = random.random_sample((300, 48))[random.randint(300, size=18_000)] * 200
+    X = ((X + random.random_sample(X.shape) * 55) * 8 // np.arange(8, 56)).astype("f4")
+    options = {"random_state": 0, "n_threads": threads}
+    fit = fastlloyd.kmeans(X, 4200, init="hierarchical", max_iter=5, **options)
+    weights = random.random_sample(3000)
+    options |= {"metric": "cosine", "sample_weight": weights, "standardize": True}
+    tree = fastlloyd.hierarchy(X[:3000], 100, **options)
+    arrays = fit.centers, fit.labels, tree.labels, *tree.levels[0], *tree.levels[1]
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--backwards", action="store_true")
     warnings.simplefilter("ignore")
-    found = digest(**vars(parser.parse_args()))
+    found = digest(**vars(args := parser.parse_args()))
     print(found, target.BYTE_DOT or "none")
     if found != EXPECTED:
         sys.exit(f"expected {EXPECTED}")
+    if (trees := digest_of_trees(args.threads)) != EXPECTED_TREES:
+        sys.exit(f"the trees' digest is {trees}, not {EXPECTED_TREES}")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,14 @@ def _sentinel(random, n, d):
     return np.vstack((random.normal(size=(n - 1, d)) * 1e-3, np.full((1, d), 1e30)))
 
 
+def _fill_values(random, n, d):
+    """A few cells of many sizes, around and far beyond what the screen clamps."""
+    sizes = random.choice([-1, 1], (n, d)) * 2.0 ** random.choice([26, 31, 33, 37, 40, 120], (n, d))
+    X = np.where(random.random((n, d)) < 0.1 / d, sizes, random.normal(size=(n, d)))
+    X[-1, 0] = 9.97e36
+    return X
+
+
 #: Kinds of data on which screens and bounds go wrong.
 AWKWARD = {
     "blobs": lambda random, n, d: blobs(n, d, seed=random.integers(1000)),
@@ -45,6 +53,7 @@ AWKWARD = {
     "huge": lambda random, n, d: random.normal(size=(n, d)) * 1e30,
     "tiny": lambda random, n, d: random.normal(size=(n, d)) * 1e-41,
     "sentinel": _sentinel,
+    "fill_values": _fill_values,
 }
 
 

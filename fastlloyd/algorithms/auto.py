@@ -1,4 +1,4 @@
-"""``algorithm="auto"``: the crossovers measured by ``benchmarks/auto.py``."""
+"""``algorithm="auto"``: the crossovers measured by ``python -m benchmarks auto``."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from .boxes import NARROW_COLUMNS
 
 #: Up to this many rows x k x (d + 16), every exact distance costs less than coding the centres.
 TINY_WORK = 1 << 15
+#: So it does up to this many rows x k, however wide: the tile would be mostly empty.
+TINY_PAIRS = 512
 #: With fewer pairs of a row and a centre, or fewer iterations, sorting the rows cannot pay.
 FEW_PAIRS, FEW_ITERATIONS = 1 << 18, 4
 #: Cohorts pay from this many clusters on data with structure, and from this many on any data.
@@ -25,7 +27,7 @@ def _has_contrast(data: DenseData, k: int) -> bool:
 
 def choose(data: DenseData, k: int, max_iter: int) -> str:
     n, d = data.rows.n, data.d
-    if n * k * (d + 16) <= TINY_WORK:
+    if n * k * (d + 16) <= TINY_WORK or n * k <= TINY_PAIRS:
         return "plain"
     if n * k < FEW_PAIRS or max_iter < FEW_ITERATIONS:
         return "lloyd"

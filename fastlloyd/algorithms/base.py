@@ -7,11 +7,11 @@ import numpy as np
 
 from ..arrays import Array, aligned, round_up
 from ..data.dense import DenseData
-from ..data.screening import screen_for
+from ..data.screening import screen_for, take_tally
 from ..kernels.exact.grouping import scatter
 from ..kernels.exact.rows import NATURAL
 from ..kernels.runtime.compiler import inlined
-from ..kernels.screening.panels import EXACT, SCREENED, make_arena
+from ..kernels.screening.panels import make_arena
 from ..kernels.screening.screen import CodedCenters, Table
 from ..kernels.simd.memory import Lanes
 from ..kernels.simd.target import LANES
@@ -70,11 +70,9 @@ class ScreenedAlgorithm(Algorithm):
 
     def assign(self, centers: Array) -> Distances:
         table = self._centers.update(centers)
-        self.arena.tally[:] = 0
         self._assign(table)
         self.passes += 1
-        tally = self.arena.tally.sum(axis=0).tolist()
-        return Distances(tally[SCREENED], tally[EXACT], int(np.count_nonzero(table.drift)))
+        return take_tally(self.arena) + Distances(center=int(np.count_nonzero(table.drift)))
 
     @abstractmethod
     def _assign(self, table: Table) -> None: ...

@@ -12,9 +12,7 @@ from ..arrays import Array
 from ..data.dense import DenseData
 from ..kernels.exact.rows import Rows, expect_rows
 from ..kernels.runtime.compiler import expect, inlined
-from ..kernels.screening.panels import EXACT, SCREENED, Arena
 from ..kernels.screening.screen import OUTWARD, Screen, make_screen
-from ..protocols import Distances
 
 #: A float screen's origin is the median of so many rows.
 _ORIGIN_ROWS = 128
@@ -43,10 +41,3 @@ def float_screen(data: DenseData, centers: Array) -> Screen:
     """A screen whose brackets are narrow enough to prune as exact distances would."""
     origin = np.median(data.sample(_ORIGIN_ROWS), axis=0)
     return make_screen(origin, max(data.magnitude, np.abs(centers).max()), integer=False)
-
-
-def take_tally(arena: Arena) -> Distances:
-    """The distances computed since this was last asked."""
-    tally = arena.tally.sum(axis=0).tolist()
-    arena.tally[:] = 0
-    return Distances(tally[SCREENED], tally[EXACT])

@@ -8,115 +8,154 @@ where memory is short. For every row i of the cohort,
     gaps[c]  <= distance(i, c) - upper[i].
 
 So a centre with a positive gap is nearest to no row. In an iteration a gap loses the centre's
-drift, and the most that any ``upper`` grew. That growth is measured rather than bounded: the
-centres with no gap, the rows' own among them, are scored first.
+drift, and the most that any ``upper`` grew, which is measured by scoring the rows' own centres
+first. If those all stood still, only a centre that moved can take a row, and only those gaps are
+looked at.
+
+Moves mostly undo each other, so adding them up is too cautious for the many far centres. After a
+survey, the centres and uppers are therefore kept as *anchors*. Until it first fails, a gap is not
+aged, but set against how far its centre and the uppers now are from those.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
-from ..kernels.runtime.compiler import inlined, parallel
+from ..data.sketching import choose_sketches
+from ..kernels.exact.measure import own_distances
+from ..kernels.exact.rows import view_rows
+from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.ahead import want
+from ..kernels.screening.gaps import ENDLESS, load_gaps, store_gap, store_gaps
 from ..kernels.screening.panels import (
     Arena,
     Panels,
     Work,
+    fit_together,
     open_panel,
     panel_tasks,
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import OUTWARD, Screen, Table
+from ..kernels.screening.screen import FAR, FLOOR, OUTWARD, Table
 from ..kernels.screening.search import panel_cycles
-from ..kernels.screening.sweep import FAR, forget_upper, resolve, shortlist, sweep
-from ..kernels.simd.memory import (
-    Lanes,
-    Pointer,
-    address_of,
-    append_chosen,
-    at,
-    load,
-    pointer,
-    store,
-)
+from ..kernels.screening.survey import Findings, survey
+from ..kernels.screening.sweep import forget_upper, resolve, shortlist_since, sweep
+from ..kernels.simd.memory import Lanes, Pointer, address_of, append_chosen, at, load, stack, store
 from ..kernels.simd.target import LANES
-from ..kernels.simd.vector import (
-    bits,
-    convert,
-    greatest,
-    lane_numbers,
-    minimum,
-    reinterpret,
-    splat,
-    where,
-)
+from ..kernels.simd.vector import bits, greatest, lowest_bit, minimum, where
 from .base import loosen
 from .sorted import SortedAlgorithm
 
+_EVERY_LANE = (1 << LANES) - 1
+
+
+class Anchors(NamedTuple):
+    """All empty, unless there has been a survey."""
+
+    centers: Array
+    upper: Array
+    away: Array  # at least each centre's distance from its anchor
+
+
+_NO_ANCHORS = Anchors(np.empty((0, 0)), *np.empty((2, 0), np.float32))
+
+
+class Motion(NamedTuple):
+    """Blocks of 16 centres, each named by its first."""
+
+    every_block: Array
+    moved_blocks: Array
+    afresh: bool  # whether the labels are only guesses, so that every centre counts as moved
+    anchors: Anchors
+
+
+class _Ageing(NamedTuple):
+    """What a cohort's gaps lose."""
+
+    grown: bool  # whether any of the rows' own centres moved
+    mixed: bool  # whether some panels are settled even so
+    growth: np.float32
+    risen: np.float32  # at least the most that an upper is above its anchor
+
+
+class _Buffers(NamedTuple):
+    """For each worker."""
+
+    settled: Array  # for each of a cohort's panels, the lanes whose own centre stood still
+    gaps: Array  # for each listed centre, the least over the panels so far
+
 
 @inlined
-def _load_gaps(gaps: Pointer, c: int) -> Lanes:
-    return reinterpret(convert(load(gaps, c, 16), np.int32) << 16, np.float32)
+def _settled_lanes(labels: Pointer, drift: Array) -> int:
+    """The lanes whose own centre stood still."""
+    moves = stack(LANES, np.float32)
+    for lane in range(LANES):
+        moves[lane] = at(drift, labels[lane])[0]
+    return bits(load(moves, 0, LANES) == 0)
+
+
+@helper
+def _list_owners(work: Work, gaps: Pointer, labels: Pointer, panels: int, count: int) -> int:
+    """Add some panels' own centres to the list. A listed centre's gap is endless meanwhile."""
+    for slot in range(count):
+        gaps[work.listed[slot]] = ENDLESS
+    for first in range(0, panels * LANES, LANES):
+        left = _EVERY_LANE
+        while left:
+            owner = work.listed[count] = labels[first + lowest_bit(left)]
+            left &= bits(load(labels, first, LANES) != owner)
+            count += gaps[owner] != ENDLESS
+            gaps[owner] = ENDLESS
+    return count
 
 
 @inlined
-def _store_gaps(gaps: Pointer, c: int, values: Lanes) -> None:
-    """Keep the upper 16 bits. That rounds a positive gap down, and leaves the others below it."""
-    store(gaps, c, convert(reinterpret(values, np.int32) >> 16, np.int16))
+def _list_gapless(work: Work, gaps: Pointer, width: int) -> int:
+    """List the centres with no gap, the rows' own among them, and make their gaps endless."""
+    count = 0
+    for c in range(0, width, 16):
+        stored = load(gaps, c, 16)
+        count = append_chosen(work.listed, count, c, stored == 0)
+        store(gaps, c, where(stored == 0, ENDLESS, stored))
+    return count
 
 
 @inlined
-def _start(gaps: Pointer, k: int, labels: Pointer, upper: Pointer, rows: int) -> None:
-    """Bounds that score the rows' own centres first, and then fail for every other."""
-    for c in range(0, k, 16):
-        _store_gaps(gaps, c, where(lane_numbers(16) < k - c, splat(np.float32(1), 16), np.inf))
-    for i in range(rows):
-        gaps[labels[i]], upper[i] = 0, -FAR
+def _rise(upper: Lanes, before: Pointer) -> np.float32:
+    """At least the most that any lane rose. Adding 16 u covers this rounding, and the next."""
+    rise = greatest(upper - load(before, 0, LANES))
+    return rise + abs(rise) * np.float32(OUTWARD - 1)
 
 
 @inlined
-def _undisturbed(gaps: Pointer, drift: Array) -> bool:
-    """If no centre that moved could win, the rows' own stood still: just age the gaps."""
-    for c in range(0, len(drift), 16):
-        moved = load(drift, c, 16)
-        if bits((moved > 0) & (loosen(_load_gaps(gaps, c), moved) <= 0)):
-            return False
-    for c in range(0, len(drift), 16):
-        moved, before = load(drift, c, 16), _load_gaps(gaps, c)
-        _store_gaps(gaps, c, where(moved > 0, loosen(before, moved), before))
-    return True
+def _age(
+    work: Work, gaps: Pointer, drift: Array, motion: Motion, ageing: _Ageing, count: int
+) -> tuple[int, int]:
+    """Loosen the gaps that may have changed, and add the centres that have none left to the list.
 
-
-@inlined
-def _rescan(
-    screen: Screen,
-    table: Table,
-    panel: Pointer,
-    work: Work,
-    gaps: Pointer,
-    upper: Pointer,
-    out: Pointer,
-) -> int:
-    """Find a panel's near centres, and write the gaps that hold for it to ``out``."""
-    k, start, stop, near = len(table.exact), 0, 0, 0
-    for c in range(0, k, 16):
-        stop = append_chosen(work.listed, stop, c, load(gaps, c, 16) <= 0)
-    forget_upper(work)
-    for round_number in range(2):
-        near = sweep(screen, table, panel, work, start, stop, near, False)
-        if round_number == 0:
-            growth = greatest(load(work.upper, 0, LANES) - load(upper, 0, LANES))
-            growth += abs(growth) * np.float32(OUTWARD - 1)
-            start = stop
-            for c in range(0, k, 16):
-                before = _load_gaps(gaps, c)
-                after = loosen(before, load(table.drift, c, 16)) - growth
-                stop = append_chosen(work.listed, stop, c, (load(gaps, c, 16) > 0) & (after <= 0))
-                _store_gaps(out, c, after)
-    for slot in range(stop):
-        out[work.listed[slot]] = pointer(work.gaps, np.int32)[slot] >> 16
-    store(upper, 0, load(work.upper, 0, LANES))  # it only fell since the gaps were measured
-    return near
+    Returns its length before and after the *resting* centres, which stood still and had no gap.
+    They come last, as a settled panel need not score them.
+    """
+    resting, others = 0, work.near
+    unmoved = np.float32(-1 if ageing.grown else 0)  # if no upper grew, such a centre keeps its gap
+    for c in motion.every_block if ageing.grown else motion.moved_blocks:
+        before, moved = load_gaps(gaps, c), load(drift, c, 16)
+        after, changed = loosen(before, moved) - ageing.growth, moved > unmoved
+        left = minimum(before, after)
+        if len(motion.anchors.away):
+            allowance = load(motion.anchors.away, c, 16) + ageing.risen
+            left = where(before < 0, (0 - before) - allowance, left)
+        due = changed & (left <= 0)
+        if ageing.mixed:
+            rests = (before == 0) & (moved == 0)
+            resting, due = append_chosen(others, resting, c, rests), due ^ rests
+        count = append_chosen(work.listed, count, c, due)
+        store_gaps(gaps, c, where(changed & (before > 0), after, before))
+    for slot in range(resting):
+        work.listed[count + slot] = others[slot]
+    return count, count + resting
 
 
 @parallel
@@ -124,74 +163,131 @@ def _prune(
     task: int,
     worker: int,
     size: int,
-    span: int,
     panels: Panels,
     table: Table,
+    motion: Motion,
     arena: Arena,
-    first_time: bool,
-    labels: Array,
-    uppers: Array,
-    all_gaps: Array,
-    spare: Array,
+    buffers: _Buffers,
+    state: Findings,
 ) -> None:
-    work, k, width = workspace(arena, worker), len(table.exact), all_gaps.shape[1]
-    fresh, joined = at(spare[worker], 0), at(spare[worker, 1], 0)
-    near, contested, own = 0, 0, work.labels
-    for cohort in range(task * size, min(task * size + size, len(all_gaps))):
-        gaps, first = at(all_gaps, cohort * width), cohort * span
-        stop = min(first + span, len(labels) // LANES)
-        if first_time:
-            _start(
-                gaps,
-                k,
-                at(labels, first * LANES),
-                at(uppers, first * LANES),
-                (stop - first) * LANES,
-            )
-        elif _undisturbed(gaps, table.drift):
-            continue
-        want(work.ahead, address_of(at(gaps, width)), 2 * width)
+    (cohorts, width), span, screen = state.gaps.shape, state.span, panels.screen
+    anchors, anchored = motion.anchors, len(motion.anchors.away) > 0
+    expect(fit_together(panels, table) & (len(table.drift) == width) & (width <= arena.room))
+    expect((len(state.labels) == len(panels.order)) & (len(state.upper) == len(panels.order)))
+    expect((buffers.settled.shape[1] >= span) & (buffers.gaps.shape[1] >= width))
+    expect(not anchored or (len(anchors.away), len(anchors.upper)) == (width, len(state.upper)))
+    work = workspace(arena, worker)
+    settled, least = at(buffers.settled[worker], 0), at(buffers.gaps[worker], 0)
+    doubted, contested, own, panel = 0, 0, work.labels, work.panel
+    for cohort in range(task * size, min(task * size + size, cohorts)):
+        gaps, first = at(state.gaps, cohort * width), cohort * span
+        stop = min(first + span, len(state.labels) // LANES)
+        labels, lone = at(state.labels, first * LANES), stop - first == 1
+
+        grown = calm = False
+        for p in range(stop - first):
+            settled[p] = 0 if motion.afresh else _settled_lanes(at(labels, p * LANES), table.drift)
+            grown, calm = grown | (settled[p] != _EVERY_LANE), calm | (settled[p] == _EVERY_LANE)
+        owners = 0
+        if grown and lone and not motion.afresh:
+            owners = _list_gapless(work, gaps, width)
+        elif grown:
+            owners = _list_owners(work, gaps, labels, stop - first, 0)
+
+        # Measure the uppers of the panels in which an own centre moved.
+        growth, risen, near = np.float32(-FAR), np.float32(-FAR), 0
         for p in range(first, stop):
-            want(work.ahead, address_of(at(uppers, (p + 1) * LANES)), 4 * LANES)
-            want_panel(panels, p + 1, work)
-            panel = open_panel(panels, p, work)
-            out = gaps if span == 1 else joined if p == first else fresh
-            found = _rescan(panels.screen, table, panel, work, gaps, at(uppers, p * LANES), out)
-            resolve(panels.rows, table, work, near, contested, own)
-            near, own = found, at(labels, p * LANES)
-            contested = shortlist(panels.rows, panels.screen, table, panel, work, near, own)
-            if span > 1:
-                least = gaps if p == stop - 1 else joined
-                for c in range(0, k, 16):
-                    store(least, c, minimum(load(joined, c, 16), load(out, c, 16)))
-    resolve(panels.rows, table, work, near, contested, own)
+            stored = at(state.upper, p * LANES)
+            upper = load(stored, 0, LANES)
+            if settled[p - first] != _EVERY_LANE:
+                want_panel(panels, p + 1, work)
+                panel = open_panel(panels, p, work)
+                forget_upper(work)
+                near = sweep(screen, table, panel, work, 0, owners, 0, False)
+                upper = load(work.upper, 0, LANES)
+            growth = max(growth, _rise(upper, stored))
+            if anchored:
+                risen = max(risen, _rise(upper, at(anchors.upper, p * LANES)))
+            store(stored, 0, upper)
+
+        ageing = _Ageing(grown, grown & calm, growth, risen)
+        active, count = _age(work, gaps, table.drift, motion, ageing, owners)
+        if not count:
+            continue
+        if not grown:
+            active = count = _list_owners(work, gaps, labels, stop - first, count)
+
+        # Score the list, and label each panel. A lone panel has the first scores already.
+        scored = owners if lone else 0
+        if scored:
+            want(work.ahead, address_of(at(gaps, width)), 2 * width)
+        for p in range(first, stop):
+            stored = at(state.upper, p * LANES)
+            want(work.ahead, address_of(at(stored, LANES)), 4 * LANES)
+            if not scored:
+                want_panel(panels, p + 1, work)
+                panel, near = open_panel(panels, p, work), 0
+                forget_upper(work)
+            still = settled[p - first]
+            wanted = active if still == _EVERY_LANE else count
+            near = sweep(screen, table, panel, work, scored, wanted, near, False)
+            for slot in range(0, active, 16):
+                gap = load(work.gaps, slot, 16)
+                store(least, slot, gap if p == first else minimum(gap, load(least, slot, 16)))
+            # The gaps were measured against uppers that have only fallen since.
+            store(stored, 0, minimum(load(work.upper, 0, LANES), load(stored, 0, LANES)))
+            resolve(panels.rows, table, work, doubted, contested, own)
+            doubted, own = near, at(state.labels, p * LANES)
+            contested = shortlist_since(panels.rows, screen, table, panel, work, near, own, still)
+        for slot in range(active):
+            store_gap(gaps, work.listed[slot], least[slot])
+    resolve(panels.rows, table, work, doubted, contested, own)
 
 
 class Cohort(SortedAlgorithm):
     merges = True
+    anchors = _NO_ANCHORS
 
     def _allocate(self, table: Table, budget: int) -> None:
         panels, width = len(self.labels) // LANES, round_up(self.k, 16)
         self.span = ceil_div(panels, max(1, budget // (2 * width)))
-        self.gaps = aligned((ceil_div(panels, self.span), width), np.int16)
-        self.upper = aligned(self.labels.shape, np.float32)
-        self._spare = aligned((self.team.size, 2, width), np.int16)
+        self.gaps = aligned((ceil_div(panels, self.span), width), np.int16, zero=True)
+        self.upper = aligned(self.labels.shape, np.float32, zero=True)
+        self._every_block = np.arange(0, width, 16)
+        self._buffers = _Buffers(
+            aligned((self.team.size, round_up(self.span, 16)), np.int64),
+            aligned((self.team.size, width + 16), np.float32),
+        )
+
+    def _measure_from_anchors(self, table: Table) -> None:
+        moved = np.flatnonzero(table.drift).astype(np.int32)
+        if 4 * len(moved) > self.k:  # then all of them cost less than a copy of these
+            moved, centers = np.arange(self.k, dtype=np.int32), table.exact
+        else:
+            centers = table.exact[moved]
+        if len(moved):
+            squares = own_distances(self.team, view_rows(centers), self.anchors.centers, moved)
+            self.anchors.away[moved] = np.minimum(
+                np.sqrt(squares) * self.screen.gain * OUTWARD + FLOOR, FAR
+            )
 
     def _prune(self, table: Table, first_time: bool) -> None:
-        cost = self.span * panel_cycles(self.screen, self.k) / (1 if first_time else 4)
-        tasks, size, cycles = panel_tasks(self.team, len(self.gaps), cost)
-        self.team.run(
-            _prune,
-            tasks,
-            cycles,
-            size,
-            self.span,
-            self.panels,
-            table,
-            self.arena,
-            first_time,
-            self.labels,
-            self.upper,
-            self.gaps,
-            self._spare,
-        )
+        state = Findings(self.labels, self.upper, self.gaps, self.span)
+        if first_time:
+            if sketches := choose_sketches(
+                self.team, self.panels, table, self.labels, lasting=True
+            ):
+                survey(self.team, self.panels, table, sketches, self.arena, state)
+                self.gaps[:, self.k :] = ENDLESS
+                away = np.zeros_like(table.drift)
+                self.anchors = Anchors(table.exact.copy(), self.upper.copy(), away)
+                return
+            self.gaps[:, self.k :] = ENDLESS
+        moved = self._every_block[table.drift.reshape(-1, 16).any(axis=1)]
+        if len(self.anchors.away):
+            self._measure_from_anchors(table)
+        motion = Motion(self._every_block, moved, first_time, self.anchors)
+        share = 1 if first_time else min(0.25, 0.01 + np.count_nonzero(table.drift) / self.k)
+        cost = self.span * panel_cycles(self.screen, self.k) * share
+        work = panel_tasks(self.team, len(self.gaps), cost)
+        self.team.run(_prune, *work, self.panels, table, motion, self.arena, self._buffers, state)

@@ -23,6 +23,7 @@ import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
 from ..data.dense import DenseData
+from ..data.screening import take_tally
 from ..kernels.exact.rows import WIDTH, Rows, distance, prefetch_row, read_row, view_rows
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.panels import (
@@ -37,23 +38,16 @@ from ..kernels.screening.panels import (
     panel_count,
     workspace,
 )
-from ..kernels.screening.screen import CodedCenters, Screen, Table, encode
+from ..kernels.screening.screen import FAR, CodedCenters, Screen, Table, encode
 from ..kernels.screening.search import panel_cycles
-from ..kernels.screening.sweep import (
-    FAR,
-    list_every_center,
-    lower_bound,
-    row_errors,
-    score,
-    upper_bound,
-)
+from ..kernels.screening.sweep import list_every_center, lower_bound, row_errors, score, upper_bound
 from ..kernels.simd.memory import Lanes, Pointer, append_chosen, at, load, prefetch, stack, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, lane_numbers, least, splat, total
 from ..protocols import Distances
 from .base import INWARD, Algorithm
-from .bounds import Bounds, expect_bounds, float_screen, take_tally, widen
+from .bounds import Bounds, expect_bounds, float_screen, widen
 
 #: The most rows in a task, and the most cycles if that makes them fewer.
 _BLOCK, _BLOCK_CYCLES = 512, 4_000_000

@@ -11,14 +11,13 @@ While upper < max(lower, s(a)), the label stands. If not, the distance to its ow
 panels for the screen, so their new bounds are the screen's brackets.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, ceil_div
 from ..data.dense import DenseData
-from ..data.screening import screen_for
+from ..data.screening import screen_for, take_tally
 from ..kernels.exact.rows import NATURAL, Rows, distance, prefetch_row, read_row, view_rows
 from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.panels import (
@@ -34,10 +33,9 @@ from ..kernels.screening.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import FLOOR, OUTWARD, CodedCenters, Screen, Table
+from ..kernels.screening.screen import FAR, CodedCenters, Screen, Table, to_screen
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
-    FAR,
     decide,
     forget_upper,
     list_every_center,
@@ -50,7 +48,7 @@ from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import minimum, splat
 from ..protocols import Distances
 from .base import Algorithm, loosen
-from .bounds import Bounds, expect_bounds, float_screen, take_tally, widen
+from .bounds import Bounds, expect_bounds, float_screen, widen
 
 #: A byte code's error comes off every lower bound. Only rows this wide may be coded so: their
 #: bounds seldom hold anyway, and bytes save them the most.
@@ -111,7 +109,7 @@ def _test_bounds(
         i = doubtful[slot]
         read_row(rows, i, work.row)
         squared = distance(work.row, at(table.exact, bounds.labels[i] * d), d)
-        bounds.upper[i] = math.sqrt(squared) * screen.gain * OUTWARD + FLOOR
+        bounds.upper[i] = to_screen(screen, squared)
         slab.due[i - slab.first] = _may_move(bounds, motion, i)  # the second bound test
     work.tally[EXACT] += count
 
@@ -209,5 +207,5 @@ class Hamerly(Algorithm):
     def _compare_with_all(self, rows: Rows, order: Array, table: Table, bounds: Bounds) -> None:
         panels = make_panels(self.team, rows, self.screen, order)
         count, cost = panel_count(len(order) or rows.n), panel_cycles(self.screen, self.k)
-        tasks, size, cycles = panel_tasks(self.team, count, cost)
+        tasks, cycles, size = panel_tasks(self.team, count, cost)
         self.team.run(_rescan, tasks, cycles, size, panels, table, self.arena, bounds)

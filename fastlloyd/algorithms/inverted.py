@@ -110,6 +110,10 @@ class Inverted:
         everyone = movers = make_index(compressed, np.arange(k), d)
         if count < 0.7 * k:
             movers = make_index(compressed, np.flatnonzero(moved), d)
+        return self.compare(everyone, movers, moved)
+
+    def compare(self, everyone: Index, movers: Index, moved: Array) -> Distances:
+        k = len(moved)
         buffers = aligned((self.team.size, round_up(k, 8)), np.float64)
         counts = np.zeros((self.team.size, 16), np.int64)
         self.team.run(

@@ -1,20 +1,31 @@
 """Lloyd's algorithm (1957): every row is screened against every centre, in every iteration."""
 
-from ..arrays import Array
-from ..data.dense import DenseData
-from ..data.screening import fits
-from ..kernels.screening.panels import make_panels
+from functools import cached_property
+
+from ..data.guessing import label_exactly
+from ..data.screening import fits, panels_of
+from ..data.sketching import may_pay
+from ..kernels.screening.panels import Panels, make_panels
 from ..kernels.screening.screen import Table
 from ..kernels.screening.search import label_rows
 from .base import ScreenedAlgorithm
 
 
 class Lloyd(ScreenedAlgorithm):
-    def __init__(self, data: DenseData, centers: Array) -> None:
-        super().__init__(data, centers)
-        self._panels = make_panels(
-            self.team, data.rows, self.screen, stored=fits(data, self.screen)
+    @cached_property
+    def _panels(self) -> Panels:
+        if len((panels := panels_of(self.data, self.screen)).row_codes):
+            return panels
+        return make_panels(
+            self.team, self.data.rows, self.screen, stored=fits(self.data, self.screen)
         )
 
     def _assign(self, table: Table) -> None:
-        label_rows(self.team, self._panels, table, self.arena, self.labels)
+        team, rows, screen = self.team, self.data.rows, self.screen
+        if not self.passes and may_pay(screen, rows.n, self.k):  # it may well be the only pass
+            guesses = self.data.take_hint(self.k)
+            self.labels = label_exactly(
+                team, panels_of(self.data, screen), table, self.arena, guesses
+            )
+        else:
+            self.labels = label_rows(team, self._panels, table, self.arena)

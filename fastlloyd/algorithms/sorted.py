@@ -1,31 +1,42 @@
-"""The start that panel-wise bounds share: one plain pass, then rows sorted by their cluster.
+"""The start that panel-wise bounds share: rows sorted by their cluster, or a guess at it.
 
 Rows of one cluster need much the same centres, so a panel of them can skip the rest together.
 """
 
 from abc import abstractmethod
 
-from ..data.screening import fits
+from ..arrays import Array
+from ..data.guessing import label_exactly
+from ..data.screening import ROW_CODES, fits
 from ..kernels.exact.grouping import gather
 from ..kernels.screening.ordering import order_by_label
 from ..kernels.screening.panels import Panels, make_panels
 from ..kernels.screening.screen import Table
-from ..kernels.screening.search import label_rows
 from .base import ScreenedAlgorithm
 
 
 class SortedAlgorithm(ScreenedAlgorithm):
     panels: Panels
+    _bounded = False
 
     def _assign(self, table: Table) -> None:
         if self.passes:
-            self._prune(table, first_time=self.passes == 1)
-            return
+            self._prune(table, first_time=not self._bounded)
+            self._bounded = True
+        elif (guesses := self.data.take_hint(self.k)) is not None:
+            self._sort(table, guesses)
+            self._prune(table, first_time=True)
+            self._bounded = True
+        else:
+            panels = make_panels(self.team, self.data.rows, self.screen)
+            self._sort(table, label_exactly(self.team, panels, table, self.arena))
+
+    def _sort(self, table: Table, labels: Array) -> None:
         team, rows, screen = self.team, self.data.rows, self.screen
-        label_rows(team, make_panels(team, rows, screen), table, self.arena, self.labels)
         bisect = rows.d <= 64 or rows.n >= 512 * self.k  # small, wide clusters gain too little
-        self.order = order_by_label(team, rows, self.labels[: rows.n], table.exact, bisect)
-        self.labels = gather(team, self.labels, self.order)
+        self.order = order_by_label(team, rows, labels, table.exact, bisect)
+        self.labels = gather(team, labels, self.order)
+        self.data.shared.pop(ROW_CODES, None)  # panels in order are read much faster
         self.panels = make_panels(team, rows, screen, self.order, fits(self.data, screen, 0.95))
         self._allocate(table, self.data.budget - self.panels.codes.nbytes)
 
@@ -34,4 +45,5 @@ class SortedAlgorithm(ScreenedAlgorithm):
         """Make room for the bounds."""
 
     @abstractmethod
-    def _prune(self, table: Table, first_time: bool) -> None: ...
+    def _prune(self, table: Table, first_time: bool) -> None:
+        """The first time there are no bounds, and the labels may be only guesses."""

@@ -124,6 +124,6 @@ class Yinyang(SortedAlgorithm):
         edges = np.arange(0, self.k, groups.size)
         np.maximum.reduceat(table.drift[groups.centers], edges, out=groups.drift)
         cost = panel_cycles(self.screen, self.k)
-        tasks, size, cycles = panel_tasks(self.team, len(self.bounds.lower), cost)
+        tasks, cycles, size = panel_tasks(self.team, len(self.bounds.lower), cost)
         args = size, self.panels, table, self.arena, groups, first_time, self.bounds
         self.team.run(_prune, tasks, cycles, *args)

@@ -5,27 +5,27 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..algorithms import ALGORITHMS
-from ..algorithms.auto import choose
+from ..algorithms.auto import TINY_PAIRS, choose
 from ..algorithms.plain import Plain
 from ..arrays import Array
 from ..data.checks import as_choice, check_magnitude
 from ..data.dense import DenseData
 from ..data.memory import check_room
-from ..data.screening import Labeller, screen_for
+from ..data.screening import Labeller, rank_rows, screen_for
 from ..data.weights import Weights
 from ..kernels.exact.duplicates import NO_COPIES
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
 from ..kernels.exact.sums import Sums
-from ..kernels.screening.panels import make_panels
-from ..kernels.screening.screen import CodedCenters
-from ..kernels.screening.search import rank_centers
-from ..protocols import REFERENCE, Distances, Outlier, Partition, Potential
+from ..protocols import REFERENCE, Confinement, Distances, Outlier, Partition, Potential
+from ..seeding.few import PlainPotential
 from ..seeding.potential import DensePotential
+from .confined import DenseConfinedSearch
 from .local import LocalPartition, LocalSource
 
 #: For so few rows, coding the centres costs more than every exact distance.
@@ -120,6 +120,10 @@ class DenseSource(DenseData, LocalSource):
     def table(self, centers: Array) -> Array:
         return all_distances(self.team, self.original, centers)
 
+    def lengths(self, centers: Array, dtype: Any) -> Array:
+        """The roots of :meth:`table`."""
+        return all_distances(self.team, self.original, centers, True, dtype)
+
     def prepare(self, algorithm: str, k: int, max_iter: int) -> str:
         as_choice(algorithm, "algorithm", ("auto", *ALGORITHMS))
         if algorithm == "auto" or ALGORITHMS[algorithm].merges:
@@ -132,6 +136,8 @@ class DenseSource(DenseData, LocalSource):
         return name
 
     def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
+        if self.n * k <= TINY_PAIRS:
+            return nullcontext(PlainPotential(self, first))
         return nullcontext(DensePotential(self, k, trials, first))
 
     def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
@@ -140,6 +146,12 @@ class DenseSource(DenseData, LocalSource):
             data = copy.copy(self)
             data.rows, data.copies = self.original, NO_COPIES
         return nullcontext(DensePartition(data, algorithm, centers))
+
+    def confine(self, confinement: Confinement, centers: Array) -> DenseConfinedSearch:
+        return DenseConfinedSearch(self, confinement, centers)
+
+    def _own_distances(self, centers: Array, labels: Array) -> Array:
+        return own_distances(self.team, self.original, centers, labels)
 
     def label(self, centers: Array) -> Array:
         check_magnitude(self.magnitude, "X and the centres", centers)
@@ -155,6 +167,4 @@ class DenseSource(DenseData, LocalSource):
             labels = self.label(centers)
             return labels, own_distances(self.team, self.original, centers, labels)
         check_magnitude(self.magnitude, "X and the centres", centers)
-        screen = screen_for(self, len(centers), centers)
-        table = CodedCenters(self.team, screen, len(centers)).update(centers)
-        return rank_centers(self.team, make_panels(self.team, self.original, screen), table, m)
+        return rank_rows(self, centers, m)[0]

@@ -12,6 +12,7 @@ from ..data.weights import Weights
 from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, exact_total
 from ..kernels.exact.duplicates import NO_COPIES, Copies
 from ..kernels.exact.lottery import Lottery
+from ..kernels.exact.priorities import Entrants, draw_by_priority
 from ..kernels.exact.rows import ABSENT
 from ..kernels.runtime.threads import Team
 from ..loop.empty import farthest_first, without_copies
@@ -26,6 +27,7 @@ class LocalSource(ABC):
     n: int
     dtype: np.dtype[Any]
     spherical: bool
+    sparse = False
     weights: Weights
     copies: Copies = NO_COPIES
 
@@ -53,6 +55,13 @@ class LocalSource(ABC):
             else self.n
         )
 
+    @property
+    def n_with_weight(self) -> int:
+        return int(np.count_nonzero(self.weights.values)) if self.weighted else self.n
+
+    def rows_with_weight(self, ranks: Array) -> Array:
+        return np.flatnonzero(self.weights.values)[ranks] if self.weighted else ranks
+
     def weight_lottery(self, excluded: Array) -> Lottery:
         allowed = np.ones(self.n)
         allowed[excluded] = 0
@@ -60,6 +69,17 @@ class LocalSource(ABC):
 
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
         return self.weight_lottery(excluded).draw(tickets)
+
+    @abstractmethod
+    def _own_distances(self, centers: Array, labels: Array) -> Array: ...
+
+    def census(self, cells: Array | None, centers: Array) -> "LocalCensus":
+        cells = np.zeros(self.n, np.int32) if cells is None else cells
+        entrants = Entrants(cells, self._own_distances(centers, cells), self.weights.values)
+        return LocalCensus(self.team, entrants, len(centers))
+
+    def hint(self, labels: Array, k: int) -> None:  # noqa: B027
+        """Only dense rows on the CPU have a use for it."""
 
     def deliver(self, labels: Array) -> Any:
         return labels
@@ -136,3 +156,20 @@ class LocalPartition(ABC):
     def spent(self) -> Distances:
         spent, self._spent = self._spent, Distances()
         return spent
+
+
+class LocalCensus:
+    def __init__(self, team: Team, entrants: Entrants, cells: int) -> None:
+        self._team, self.entrants, self._cells = team, entrants, cells
+
+    def errors(self) -> Array:
+        (cells, distances, weights), digits = self.entrants, accumulators(self._cells)
+        add_by_label(self._team, weights, distances, cells, digits)
+        return digits
+
+    def sizes(self) -> Array:
+        cells, _, weights = self.entrants
+        return np.bincount(cells[weights > 0] if len(weights) else cells, minlength=self._cells)
+
+    def draw(self, quotas: Array, salt: int) -> Array:
+        return draw_by_priority(self._team, self.entrants, quotas, salt)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -23,17 +23,18 @@ from ..data.checks import (
 from ..data.memory import check_room
 from ..data.weights import Weights, scale_weights
 from ..kernels.exact.accumulator import exact_dot
-from ..kernels.exact.csr import all_distances, compress, make_csr, make_index, own_distances
+from ..kernels.exact.csr import Index, all_distances, compress, make_csr, make_index, own_distances
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import Ranges, column_ranges
 from ..kernels.exact.rows import ABSENT, Rows, view_rows
 from ..kernels.exact.sums import Grid, Sums, make_grid
 from ..kernels.runtime.threads import Team
-from ..protocols import REFERENCE, Outlier, Partition, Potential
+from ..protocols import REFERENCE, Confinement, Outlier, Partition, Potential
 from ..seeding.sparse import SparsePotential
 from .local import LocalPartition, LocalSource
 
 _ZERO = np.zeros((1, 1))
+_NO_HIERARCHY = "the hierarchical method takes dense rows, not a sparse matrix"
 _TABLE_CELLS = 1 << 21
 
 
@@ -53,6 +54,8 @@ def as_csr(X: Any) -> Any:
 
 class SparseSource(LocalSource):
     """Under the cosine metric an empty row has no weight, and gets label 0."""
+
+    sparse = True
 
     def __init__(
         self, team: Team, X: Any, weights: Weights, spherical: bool, known: Ranges | None = None
@@ -92,15 +95,12 @@ class SparseSource(LocalSource):
         """Dense rows of one zero, to carry the weights."""
         return view_rows(np.broadcast_to(_ZERO, (self.n, 1)), weights=weights)
 
+    @property
+    def grid(self) -> Grid:
+        return self.grid_for(self.weights, self.d)
+
     def make_means(self, k: int) -> Means:
-        return Means(
-            self.team,
-            self.grid_for(self.weights, self.d),
-            k,
-            self.d,
-            self.dtype == np.float32,
-            self.spherical,
-        )
+        return Means(self.team, self.grid, k, self.d, self.dtype == np.float32, self.spherical)
 
     def take_means(self, means: Means, clusters: Array, labels: Array) -> None:
         means.take_afresh(clusters, labels, self.weight_rows(self.weights.values), self.rows)
@@ -148,23 +148,38 @@ class SparseSource(LocalSource):
     def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
         return nullcontext(SparsePartition(self, algorithm, len(centers)))
 
+    def confine(self, confinement: Confinement, centers: Array) -> NoReturn:
+        raise ValueError(_NO_HIERARCHY)
+
+    def _own_distances(self, centers: Array, labels: Array) -> NoReturn:
+        raise ValueError(_NO_HIERARCHY)
+
     def label(self, centers: Array) -> Array:
         return self.nearest(centers, 1)[0]
 
+    def _index(self, centers: Array) -> Index:
+        return make_index(compress(self.team, centers), np.arange(len(centers)), self.d)
+
     def table(self, centers: Array) -> Array:
-        index = make_index(compress(self.team, centers), np.arange(len(centers)), self.d)
-        return all_distances(self.team, self.rows, index, 0, self.n)
+        return all_distances(self.team, self.rows, self._index(centers), 0, self.n)
+
+    def lengths(self, centers: Array, dtype: Any) -> Array:
+        """The roots of :meth:`table`."""
+        table = self.table(centers)
+        return np.sqrt(table, out=table).astype(dtype, copy=False)
 
     def nearest(self, centers: Array, m: int) -> tuple[Array, Array]:
         check_magnitude(self.magnitude, "X and the centres", centers)
+        return self.search(self._index(centers), m)
+
+    def search(self, index: Index, m: int) -> tuple[Array, Array]:
         if m == 1:
             search = Inverted(self.team, self.rows, prune=False)
-            search.assign(centers)
+            search.compare(index, index, np.ones(len(index.centers), np.bool_))
             search.labels[self.blank] = 0
             return search.labels, search.own
-        index = make_index(compress(self.team, centers), np.arange(len(centers)), self.d)
         labels, distances = np.empty((self.n, m), np.int32), np.empty((self.n, m))
-        for first in range(0, self.n, step := max(1, _TABLE_CELLS // len(centers))):
+        for first in range(0, self.n, step := max(1, _TABLE_CELLS // len(index.centers))):
             part = slice(first, min(first + step, self.n))
             table = all_distances(self.team, self.rows, index, part.start, part.stop)
             labels[part] = np.argsort(table, axis=1, kind="stable")[:, :m]

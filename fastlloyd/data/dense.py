@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, aligned
+from ..arrays import Array, aligned, spread_rows
 from ..kernels.exact.duplicates import NO_COPIES, merge_rows, row_hashes
 from ..kernels.exact.grouping import gather
 from ..kernels.exact.means import Means
@@ -29,11 +29,6 @@ def unit_scales(team: Team, X: Array | Stacked, name: str, first_row: int = 0) -
     if len(short := np.flatnonzero(squares < SMALLEST**2)[:1]):
         refuse_direction(X[short], name, first_row + short[0])
     return np.reciprocal(np.sqrt(squares, out=squares), out=squares)
-
-
-def spread_rows(n: int, count: int, salt: int = 0) -> Array:
-    """Up to ``count`` distinct positions, the same on every call."""
-    return np.sort(np.random.default_rng(salt).choice(n, min(count, n), replace=False))
 
 
 class DenseData:
@@ -63,8 +58,9 @@ class DenseData:
         self.copies, self._working = NO_COPIES, X
         #: What algorithms and seeding have worked out about this data, for later runs.
         self.shared: dict[str, Any] = {}
-        #: The screen in use, as its only element. Subsets of the rows share it.
-        self.screens: list[Screen] = []
+        self._hint: tuple[Array, int] | None = None
+        #: The screen in use, with the magnitude that it was made for. Subsets share this list.
+        self.screens: list[tuple[Screen, float]] = []
 
     @cached_property
     def magnitude(self) -> float:
@@ -117,6 +113,16 @@ class DenseData:
     def first_copies(self, positions: Array) -> Array:
         """From positions in ``rows`` to the first original row that each stands for."""
         return self.copies.members[self.copies.starts[positions]] if self.merged else positions
+
+    def hint(self, labels: Array, k: int) -> None:
+        self._hint = labels, k
+
+    def take_hint(self, k: int) -> Array | None:
+        """Rough labels of the working rows, if seeding left any."""
+        hint, self._hint = self._hint, None
+        if hint is None or hint[1] != k:
+            return None
+        return hint[0][self.first_copies(np.arange(self.rows.n))] if self.merged else hint[0]
 
     def expand(self, labels: Array) -> Array:
         """From labels of ``rows`` to labels of the original rows."""

@@ -2,19 +2,43 @@
 
 import numpy as np
 
-from ..arrays import Array, round_up
+from ..arrays import Array
 from ..kernels.exact.rows import Rows, view_rows
 from ..kernels.runtime.threads import Team
+from ..kernels.screening.confined import group_into_panels, runs_of
 from ..kernels.screening.ordering import order_by_label
-from ..kernels.screening.panels import EXACT, make_arena, make_panels, panel_bytes
-from ..kernels.screening.screen import MAX_INTEGER_COLUMNS, CodedCenters, Screen, make_screen
-from ..kernels.screening.search import label_rows
-from ..kernels.simd.target import BYTE_DOT, LANES
+from ..kernels.screening.panels import (
+    EXACT,
+    SCREENED,
+    SKETCHED,
+    Arena,
+    Panels,
+    code_rows,
+    make_arena,
+    make_panels,
+    panel_bytes,
+)
+from ..kernels.screening.ranking import Ranking, rank_centers
+from ..kernels.screening.screen import (
+    MAX_CLAMPED_COLUMNS,
+    MAX_INTEGER_COLUMNS,
+    CodedCenters,
+    Screen,
+    make_screen,
+)
+from ..kernels.simd.target import BYTE_DOT
+from ..protocols import Confinement, Distances
+from .checks import SMALLEST
 from .dense import DenseData
+from .guessing import label_exactly
 
 #: With fewer columns or rows, bytes save less than their near calls and their trial cost.
 INTEGER_COLUMNS, INTEGER_ROWS = 15, 512
 _TRIAL_ROWS = 128
+#: Values this many times the typical ones are clamped, and the screen reaches this much farther.
+_DWARFED, _HEADROOM = 2.0**60, 2.0**24
+#: In ``DenseData.shared``: a screen, and the rows' codes for it.
+ROW_CODES = "row codes"
 
 
 class Labeller:
@@ -25,25 +49,34 @@ class Labeller:
         self._centers = CodedCenters(team, screen, k)
 
     def label(self, rows: Rows, centers: Array) -> Array:
-        labels, table = np.empty(round_up(rows.n, LANES), np.int32), self._centers.update(centers)
-        label_rows(self.team, make_panels(self.team, rows, self.screen), table, self.arena, labels)
-        return labels[: rows.n]
+        panels = make_panels(self.team, rows, self.screen)
+        return label_exactly(self.team, panels, self._centers.update(centers), self.arena)
+
+
+def _trimmed_mean(rows: Array) -> Array:
+    """Each column's mean, with its outer quarters pulled in, so that odd values cannot move it."""
+    low, high = np.partition(rows, (cut := len(rows) // 4, -1 - cut), axis=0)[[cut, -1 - cut]]
+    return np.clip(rows, low, high).mean(axis=0)
 
 
 def _choose(data: DenseData, k: int, centers: Array | None, magnitude: float) -> Screen:
     """Bytes if a trial on a few rows leaves few near calls, and float32 otherwise."""
     low, high, grain = data.ranges
     trial = data.sample(_TRIAL_ROWS)
-    origin = np.partition(trial, len(trial) // 2, axis=0)[
-        len(trial) // 2
-    ]  # outliers cannot move it
+    middle = len(trial) // 2
+    origin = np.partition(trial, middle, axis=0)[middle]  # outliers cannot move it
+    peaks = np.abs(trial - origin).max(axis=1)
+    typical = np.median(peaks)
+    if 0 < typical * _DWARFED < magnitude and data.d <= MAX_CLAMPED_COLUMNS:
+        magnitude = max(typical * _HEADROOM, SMALLEST)
+        trial = trial[peaks <= magnitude]  # no screen helps the others
     floats = make_screen(origin, magnitude, integer=False)
     if not (BYTE_DOT and INTEGER_COLUMNS <= data.d <= MAX_INTEGER_COLUMNS) or data.n < INTEGER_ROWS:
         return floats
     if grain.min() >= 1 and (high - low).max() <= 255:  # the rows fit in bytes as they are
         integers = make_screen(np.ceil((low + high) / 2), magnitude, integer=True, step=1.0)
     else:
-        integers = make_screen(trial.mean(axis=0), magnitude, integer=True)
+        integers = make_screen(_trimmed_mean(trial), magnitude, integer=True)
     centers = data.sample(min(k, 4096), salt=_TRIAL_ROWS) if centers is None else centers
     labeller = Labeller(data.team, integers, len(centers))
     labeller.label(view_rows(trial), centers)
@@ -56,10 +89,10 @@ def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
     magnitude = (
         data.magnitude if centers is None else max(data.magnitude, centers.max(), -centers.min())
     )
-    for screen in data.screens:
-        if 2.0**30 <= magnitude * screen.gain <= 2.0**44:
+    for screen, largest in data.screens:
+        if largest / 1024 <= magnitude <= 16 * largest:
             return screen
-    data.screens[:] = [screen := _choose(data, k, centers, magnitude)]
+    data.screens[:] = [(screen := _choose(data, k, centers, magnitude), magnitude)]
     return screen
 
 
@@ -75,3 +108,39 @@ def spatial_order(data: DenseData, screen: Screen) -> Array:
 def fits(data: DenseData, screen: Screen, share: float = 1.0) -> bool:
     """Whether the codes of all rows may be stored in a share of the budget."""
     return panel_bytes(data.rows.n, screen) <= share * data.budget
+
+
+def panels_of(data: DenseData, screen: Screen, keep: bool = False) -> Panels:
+    """Panels of the working rows in any order, filled from their kept codes if there are any.
+
+    With ``keep``, the codes are made now if they fit.
+    """
+    kept_for, codes = data.shared.get(ROW_CODES, (None, None))
+    if kept_for is not screen and keep and fits(data, screen, 0.95):
+        kept_for, codes = data.shared[ROW_CODES] = screen, code_rows(data.team, data.rows, screen)
+    panels = make_panels(data.team, data.rows, screen)
+    return panels._replace(row_codes=codes) if kept_for is screen else panels
+
+
+def take_tally(arena: Arena) -> Distances:
+    """The distances computed since this was last asked."""
+    tally = arena.tally.sum(axis=0).tolist()
+    arena.tally[:] = 0
+    return Distances(tally[SCREENED] + tally[SKETCHED], tally[EXACT])
+
+
+def rank_rows(
+    data: DenseData,
+    centers: Array,
+    m: int,
+    within: Confinement | None = None,
+    measured: bool = True,
+) -> tuple[Ranking, Distances]:
+    """Each original row's ``m`` nearest centres, and their distances if ``measured``."""
+    team, screen = data.team, screen_for(data, len(centers), centers)
+    within = within or Confinement(np.zeros(data.n, np.int32), runs_of(np.array([len(centers)])))
+    grouping = group_into_panels(team, within.cells, within.choices)
+    panels = make_panels(team, data.original, screen, grouping.order)
+    table = CodedCenters(team, screen, len(centers)).update(centers)
+    ranking = Ranking(np.empty((data.n, m), np.int32), np.empty((data.n * measured, m)))
+    return ranking, take_tally(rank_centers(team, panels, grouping, within.choices, table, ranking))

@@ -143,15 +143,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def predict(self, X: Any) -> Any:
         """The nearest centre of each row."""
         return predict(
-            self._new_rows(X), self.cluster_centers_, self.metric, self.n_threads, self.device
+            self, self._new_rows(X), self.cluster_centers_, self.metric, self.n_threads, self.device
         )
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance (not squared) from each row to each centre."""
         source = self._local(self._new_rows(X))
-        table = source.table(as_centers(self.cluster_centers_, "cluster_centers_", source.d))
-        dtype = np.result_type(source.dtype, self._centers_type)
-        return np.sqrt(table, out=table).astype(dtype, copy=False)
+        centers = as_centers(self.cluster_centers_, "cluster_centers_", source.d)
+        return source.lengths(centers, np.result_type(source.dtype, self._centers_type))
 
     @property
     def _centers_type(self) -> type:

@@ -61,13 +61,15 @@ class KMeans(Clusterer, cluster.KMeans):
     ``X`` is never changed. After fitting, ``result_`` is the full :class:`KMeansResult`.
     """
 
-    _parameter_constraints: ClassVar = cluster.KMeans._parameter_constraints | CHECKED_BY_OPTIONS
+    _parameter_constraints: ClassVar = (
+        cluster.KMeans._parameter_constraints | CHECKED_BY_OPTIONS | {"max_iter": "no_validation"}
+    )
 
     def __init__(
         self,
         n_clusters: int = Options.n_clusters,
         *,
-        init: Any = Options.init,
+        init: Any = "k-means++",
         n_init: int | str = Options.n_init,
         max_iter: int = Options.max_iter,
         tol: float = Options.tol,
@@ -141,7 +143,7 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
         self,
         n_clusters: int = Options.n_clusters,
         *,
-        init: Any = Options.init,
+        init: Any = "k-means++",
         max_iter: int = 100,
         batch_size: int = 1024,
         verbose: int = 0,

@@ -9,16 +9,35 @@ from ..arrays import Array
 from ..data.checks import as_centers, check_magnitude
 from ..data.dense import unit_scales
 from ..protocols import Distances, Source
+from .hierarchical import plan_hierarchy
 from .plusplus import default_trials, plus_plus
 from .scalable import draw_tickets, weighted_candidates
 from .uniform import draw_distinct
 
-INITS = ("k-means++", "k-means||", "random")
+INITS = ("auto", "k-means++", "hierarchical", "k-means||", "random")
 
-#: Gives the starting centres and the distances spent, and calls its second argument for each seed.
+#: "auto" picks the hierarchy from this k on, and this k x columns, where narrow rows count as
+#: having 16. Results rest on these numbers, so they are part of the contract.
+TREE_CLUSTERS, TREE_VALUES, NARROW_COLUMNS = 256, 1 << 16, 16
+#: It also needs this many rows a cluster, and this many pairs of a row and a centre.
+TREE_ROWS_EACH, TREE_PAIRS = 8, 1 << 24
+
+#: Gives the starting centres and the distances spent, and calls its second argument at each step.
 Seeding = Callable[[Source, Callable[[], object]], tuple[Array, Distances]]
 #: Gives k centres for some weighted points, from a seed.
 Recluster = Callable[[Array, Array, int, int], Array]
+
+
+def resolve_init(init: Any, source: Source, k: int, trials: int | None = None) -> Any:
+    """In place of "auto", the hierarchy where k-means++ would take most of the fit.
+
+    Sparse rows have no hierarchy, and ``trials`` are a way of asking for k-means++.
+    """
+    if not (isinstance(init, str) and init == "auto"):
+        return init
+    many = k >= TREE_CLUSTERS and k * max(source.d, NARROW_COLUMNS) >= TREE_VALUES
+    large = source.n >= TREE_ROWS_EACH * k and source.n * k >= TREE_PAIRS
+    return "hierarchical" if many and large and not (source.sparse or trials) else "k-means++"
 
 
 def given_centers(value: Any, name: str, source: Source, k: int) -> Array:
@@ -38,6 +57,16 @@ def plan_seeding(
     recluster: Recluster,
 ) -> Seeding:
     """Draw now all the random numbers that one start needs, so that it can run at any time."""
+    init = resolve_init(init, source, k, trials)
+    if isinstance(init, str) and init == "hierarchical":
+        build = plan_hierarchy(k, None, random)
+
+        def grow(source: Source, advance: Callable[[], object]) -> tuple[Array, Distances]:
+            tree = build(source, advance)
+            source.hint(tree.labels, k)
+            return tree.levels[-1].centers, tree.spent
+
+        return grow
     if isinstance(init, str) and init == "k-means++":
         first = int(draw_distinct(source, 1, random)[0])
         tickets = random.random_sample((k - 1, trials or default_trials(k)))

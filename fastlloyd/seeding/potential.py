@@ -6,7 +6,6 @@ scored if the triangle inequality rules the candidates out (Raff 2021): no row c
 candidate farther from the panel's pivot than its own distances to the pivot and to its seed.
 """
 
-import math
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -14,19 +13,19 @@ import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
 from ..data.dense import DenseData
-from ..data.screening import fits, screen_for, spatial_order
+from ..data.screening import fits, screen_for, spatial_order, take_tally
 from ..kernels.exact.accumulator import DIGITS, accumulators, add_product, exact_total
 from ..kernels.exact.lottery import Lottery, Masses, lower_value
 from ..kernels.exact.measure import row_buffers
 from ..kernels.exact.rows import distance, prefetch_row, read_row, weight_of
-from ..kernels.runtime.compiler import inlined, parallel
+from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.ahead import clear_queue
 from ..kernels.screening.panels import (
     EXACT,
-    SCREENED,
     Arena,
     Panels,
     Work,
+    fit_together,
     list_members,
     make_arena,
     make_panels,
@@ -35,7 +34,7 @@ from ..kernels.screening.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import FLOOR, OUTWARD, CodedCenters, Table
+from ..kernels.screening.screen import FAR, FLOOR, OUTWARD, CodedCenters, Table, to_screen
 from ..kernels.screening.sweep import (
     horizon,
     list_every_center,
@@ -63,7 +62,7 @@ def could_be_greatest(lows: list[float], highs: list[float]) -> list[int]:
     return [t for t, high in enumerate(highs) if high >= certain or certain < 2.0**-900]
 
 
-class Reach(NamedTuple):
+class Radii(NamedTuple):
     """In the panels' order, in screen space."""
 
     rows: Array  # at least each row's distance to its seed; -1 in lanes that only fill a panel
@@ -88,24 +87,26 @@ def _bracket(
     pivots: Array,
     table: Table,
     arena: Arena,
-    reach: Reach,
+    radii: Radii,
     brackets: Array,
 ) -> None:
     work, screen, trials = workspace(arena, worker), panels.screen, len(table.exact)
+    expect(fit_together(panels, table) & (trials <= arena.scored) & (brackets.shape[1] >= trials))
+    expect((radii.hits.shape[1] == trials) & (len(radii.panels) == len(radii.hits) * LANES))
     list_every_center(work, trials)
-    for group in range(task * size, min(task * size + size, len(reach.hits))):
-        hits, due = at(reach.hits[group], 0), (1 << LANES) - 1
+    for group in range(task * size, min(task * size + size, len(radii.hits))):
+        hits, due = at(radii.hits[group], 0), (1 << LANES) - 1
         for t in range(trials):
             store(hits, t * LANES, splat(np.int32(0), LANES))
         if len(pivots):
             panel, due = at(pivots[group], 0), 0
             score(screen, table, panel, work.listed, trials, work.scores, work.errors, work)
             limit = horizon(
-                load(reach.panels, group * LANES, LANES), row_errors(screen, panel)[0], screen.slack
+                load(radii.panels, group * LANES, LANES), row_errors(screen, panel)[0], screen.slack
             )
             for t in range(trials):
                 due |= _may_improve(work, t, limit)
-        due &= (1 << min(len(reach.rows) // LANES - group * LANES, LANES)) - 1
+        due &= (1 << min(len(radii.rows) // LANES - group * LANES, LANES)) - 1
         while due:
             lane = lowest_bit(due)
             due &= due - 1
@@ -117,7 +118,7 @@ def _bracket(
             panel = open_panel(panels, p, work)
             score(screen, table, panel, work.listed, trials, work.scores, work.errors, work)
             error, fuzz = row_errors(screen, panel)
-            most = load(reach.rows, p * LANES, LANES)
+            most = load(radii.rows, p * LANES, LANES)
             real, limit = bits(most > 0), horizon(most, error, screen.slack)
             for t in range(trials):
                 lanes = _may_improve(work, t, limit) & real
@@ -130,12 +131,18 @@ def _bracket(
                 least = most * (1 - 2 * (OUTWARD - 1)) - 2 * FLOOR  # undoes the outward rounding
                 low = convert(maximum(least - far, 0) * (least + far), np.float64)
                 high = convert(maximum(most - near, 0) * (most + near), np.float64)
-                if len(reach.weights):
-                    weights = load(reach.weights, p * LANES, LANES)
+                if len(radii.weights):
+                    weights = load(radii.weights, p * LANES, LANES)
                     low, high = low * weights, high * weights
                 bracket = at(brackets[worker, t], 0)
                 bracket[0] += total(low)
-                bracket[1] += total(high)
+                bracket[1] += np.inf if bits(most >= FAR) else total(high)
+
+
+class _Visit(NamedTuple):
+    candidate: int
+    commit: bool
+    digits: Array
 
 
 @parallel
@@ -145,18 +152,18 @@ def _visit_hits(
     size: int,
     panels: Panels,
     table: Table,
-    t: int,
     arena: Arena,
-    reach: Reach,
+    radii: Radii,
     masses: Masses,
-    commit: bool,
-    digits: Array,
+    visit: _Visit,
 ) -> None:
-    """Compute candidate ``t``'s exact distances: to adopt them, or only to add up its saving."""
+    """Compute a candidate's exact distances: to adopt them, or only to add up its saving."""
+    t, commit, digits = visit
     work, rows = workspace(arena, worker), panels.rows
+    expect(fit_together(panels, table) & (t < len(table.exact)) & (len(masses.values) == rows.n))
     seed, saving = at(table.exact, t * rows.d), at(digits, worker * DIGITS)
-    for group in range(task * size, min(task * size + size, len(reach.hits))):
-        hits = at(reach.hits[group, t], 0)
+    for group in range(task * size, min(task * size + size, len(radii.hits))):
+        hits = at(radii.hits[group, t], 0)
         due = bits(load(hits, 0, LANES) != 0)
         while due:
             p, lanes = group * LANES + lowest_bit(due), hits[lowest_bit(due)] & (1 << LANES) - 1
@@ -175,36 +182,35 @@ def _visit_hits(
                 work.tally[EXACT] += 1
                 if value < before and commit:
                     lower_value(masses, worker, i, value)
-                    reach.rows[p * LANES + lane] = (
-                        math.sqrt(value) * panels.screen.gain * OUTWARD + FLOOR
-                    )
+                    radii.rows[p * LANES + lane] = to_screen(panels.screen, value)
                 elif value < before:
                     add_product(saving, weight_of(rows, i), before)
                     add_product(saving, weight_of(rows, i), -value)
-            widest = greatest(load(reach.rows, p * LANES, LANES))
-            reach.panels[p] = (reach.widths[p] + widest) * OUTWARD
+            widest = greatest(load(radii.rows, p * LANES, LANES))
+            radii.panels[p] = (radii.widths[p] + widest) * OUTWARD
 
 
 @parallel
 def _prepare(
-    group: int, worker: int, panels: Panels, arena: Arena, pivot: Array, reach: Reach, pivoted: bool
+    group: int, worker: int, panels: Panels, arena: Arena, pivot: Array, radii: Radii, pivoted: bool
 ) -> None:
     work, rows, center = workspace(arena, worker), panels.rows, at(pivot[worker], 0)
-    for p in range(group * LANES, min(group * LANES + LANES, len(reach.rows) // LANES)):
+    expect((len(radii.rows) == round_up(rows.n, LANES)) & (pivot.shape[2] >= rows.d))
+    for p in range(group * LANES, min(group * LANES + LANES, len(radii.rows) // LANES)):
         list_members(panels, p, work.members)
         real, widest = min(LANES, rows.n - p * LANES), 0.0
-        reach.hits[group, 0, p % LANES] = (1 << real) - 1  # the first seed improves every row
+        radii.hits[group, 0, p % LANES] = (1 << real) - 1  # the first seed improves every row
         read_row(rows, work.members[LANES // 2], center)
         for lane in range(LANES):
             i = work.members[lane]
-            reach.rows[p * LANES + lane] = -1
-            if len(reach.weights):
-                reach.weights[p * LANES + lane] = weight_of(rows, i)
+            radii.rows[p * LANES + lane] = -1
+            if len(radii.weights):
+                radii.weights[p * LANES + lane] = weight_of(rows, i)
             if pivoted:
                 read_row(rows, i, work.row)
                 widest = max(widest, distance(work.row, center, rows.d))
         work.tally[EXACT] += LANES * pivoted
-        reach.widths[p] = math.sqrt(widest) * panels.screen.gain * OUTWARD + FLOOR
+        radii.widths[p] = to_screen(panels.screen, widest)
 
 
 class DensePotential:
@@ -225,7 +231,7 @@ class DensePotential:
         else:
             self._panels = make_panels(team, rows, screen, stored=fits(data, screen))
             self._pivots = self._panels.codes[:0]
-        self._reach = Reach(
+        self._radii = Radii(
             np.empty(count * LANES, np.float32),
             np.zeros(groups * LANES, np.float32),
             np.zeros(groups * LANES, np.float32),
@@ -239,7 +245,7 @@ class DensePotential:
         self.lottery = Lottery(team, np.full(rows.n, UNSEEDED), rows.weights, data.copies)
         self._size = max(1, min(groups // (8 * team.size), 2048 // screen.words))
         self._tasks, self._cycles = ceil_div(groups, self._size), rows.n * (screen.words + 4) / 4
-        args = self._panels, self._arena, row_buffers(team, rows.d), self._reach, pivoted
+        args = self._panels, self._arena, row_buffers(team, rows.d), self._radii, pivoted
         team.run(_prepare, groups, rows.n * (rows.d + 20), *args)
         self._candidates.update(np.repeat(first, trials, axis=0))
         self.adopt(0)
@@ -253,7 +259,7 @@ class DensePotential:
             self._pivots,
             table,
             self._arena,
-            self._reach,
+            self._radii,
             self._brackets,
         )
         self._team.run(_bracket, self._tasks, self._cycles, *args)
@@ -276,14 +282,11 @@ class DensePotential:
             self._size,
             self._panels,
             self._candidates.table,
-            t,
             self._arena,
-            self._reach,
+            self._radii,
             self.lottery.masses,
-            commit,
-            self._digits,
+            _Visit(t, commit, self._digits),
         )
 
     def distances(self) -> Distances:
-        tally = self._arena.tally.sum(axis=0).tolist()
-        return Distances(tally[SCREENED], tally[EXACT])
+        return take_tally(self._arena)

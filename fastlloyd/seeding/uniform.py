@@ -44,3 +44,9 @@ def draw_sample(n: int, count: int, random: np.random.RandomState) -> Array:
         drawn = draw_evenly(n, np.sort(random.random_sample(count - len(found))), found)
         found = np.sort(np.concatenate((found, drawn[np.diff(drawn, prepend=-1) > 0])))
     return found
+
+
+def draw_with_weight(source: Source, count: int, random: np.random.RandomState) -> Array:
+    """Up to ``count`` of the rows that have weight, all equally likely, in increasing order."""
+    n = source.n_with_weight
+    return source.rows_with_weight(draw_sample(n, min(count, n), random))

@@ -11,12 +11,12 @@ from ..arrays import Array
 from ..backends import InMemory, local_source, make_team
 from ..data.checks import is_sparse
 from ..extras import require
+from ..seeding.uniform import draw_with_weight
 from .criteria import Gap, davies_bouldin, elbow_strength, gap_statistic, reference_sets
 from .kmeans import Inputs, fit
 from .options import Options
 from .randomness import resolve_random_state
 from .result import KMeansResult
-from .sampling import draw_with_weight, rows_with_weight
 
 #: A sample has at least this many rows for each cluster.
 ROWS_PER_CLUSTER = 3
@@ -91,7 +91,7 @@ class Judge:
     def _stability(self, k: int, sample: Sample, labels: Array) -> float:
         """The sample's agreement with fits, from new seeds, on halves of the rows with weight."""
         source, random, scores = self.source, self._random(_HALVES, k), []
-        available = len(rows_with_weight(source))
+        available = source.n_with_weight
         if available <= k:
             return math.nan
         size = max(min(self._trained_on(k), available) // 2, k)
@@ -121,7 +121,7 @@ class Judge:
 
     def agreement(self, k: int, classes: Array) -> dict[str, float]:
         """With the known classes of the rows that have weight."""
-        rows = rows_with_weight(self.source)
+        rows = self.source.rows_with_weight(np.arange(self.source.n_with_weight))
         pair = classes[rows], self.fit(k).labels[rows]
         return {
             "ari": self._metrics.adjusted_rand_score(*pair),

@@ -125,10 +125,11 @@ def kmeans(
         X: Rows by columns: an array, tensor, memory map, list, table, column of vectors, SciPy
             sparse matrix, Dask collection or GPU array. It is never changed.
         n_clusters: The number of clusters, k.
-        init: "k-means++" (greedy), "k-means||", "random", an array of k centres, or a callable
-            ``init(X, n_clusters, random_state)`` that returns one.
+        init: "k-means++" (greedy), "hierarchical", "k-means||", "random", an array of k centres,
+            or a callable ``init(X, n_clusters, random_state)`` that returns one. "auto" is
+            "hierarchical" where k is large, and otherwise "k-means++".
         n_init: Restarts; the lowest inertia wins. "auto" is 10 for "random" and callables, else 1.
-        max_iter: The most iterations of a run.
+        max_iter: The most iterations of a run. With 0, the rows are only labelled.
         tol: Stop once the centres' shifts are this small, relative to the data's spread.
         random_state: A seed or NumPy generator. None draws a seed from NumPy's global state.
         sample_weight: A non-negative weight for each row.

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..backends import make_team, open_source
+from ..backends.prepared import label_for
 from ..data.checks import as_centers, as_count, as_numbers
 from ..data.dense import unit_scales
 from ..data.intake import as_rows, ordered_like
@@ -32,10 +33,12 @@ def nearest(
         return source.nearest(centers, int(m))
 
 
-def predict(X: Any, centers: Any, metric: str, n_threads: int | None, device: str = "cpu") -> Any:
-    """Labels alone, for fitted centres, which are used just as they are."""
+def predict(
+    model: Any, X: Any, centers: Any, metric: str, n_threads: int | None, device: str = "cpu"
+) -> Any:
+    """Labels alone, for the fitted centres of ``model``, which are used just as they are."""
     with open_source(X, None, metric, make_team(n_threads), device) as source:
         centers = as_numbers(centers, "centers")
         if centers.ndim == 2 and source.d != centers.shape[1]:
             raise ValueError(f"X has {source.d} columns, but the centres have {centers.shape[1]}")
-        return source.label(as_centers(centers, "centers", source.d))
+        return label_for(model, source, centers)

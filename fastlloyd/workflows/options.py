@@ -98,9 +98,9 @@ class Options:
     """Checked options. :func:`fastlloyd.kmeans` says what each one means."""
 
     n_clusters: int = _option(8, as_count)
-    init: Any = _option("k-means++", _as_init)
+    init: Any = _option("auto", _as_init)
     n_init: int | str = _option("auto", _as_count_or_auto)
-    max_iter: int = _option(300, as_count)
+    max_iter: int = _option(300, partial(as_count, least=0))
     tol: float = _option(1e-4, _as_tolerance)
     random_state: RandomStateLike = _option(None, _checked_on_use)
     algorithm: str = _option("auto", _one_of("auto", *ALGORITHMS))
@@ -126,6 +126,10 @@ class Options:
         for name in self._unused:
             if getattr(self, name) != getattr(Options, name):
                 raise ValueError(f"{name} does not apply to a mini-batch fit")
+        if self.batch_size:
+            as_count(self.max_iter, "max_iter of a mini-batch fit")
+            if isinstance(self.init, str) and self.init == "auto":  # it seeds on a small sample
+                object.__setattr__(self, "init", "k-means++")
 
     @classmethod
     def among(cls, values: Mapping[str, Any], **changes: Any) -> Self:

@@ -26,6 +26,10 @@ def precompile() -> None:
     for algorithm in ALGORITHMS:
         kmeans(X, 64, algorithm=algorithm, max_iter=3, random_state=0, n_threads=2)
     kmeans(X[:20], 2, random_state=0)
+    wide = random.random_sample((40_000, 48)) ** np.arange(1, 49)  # large enough for sketches
+    model = kmeans(wide, 2048, max_iter=0, random_state=0)
+    for _ in range(2):  # the second time, the centres are compared with those prepared
+        model.predict(wide[:1])
     for matrix in matrices:
         start = np.vstack((X[:3], X[:1]))  # with an empty cluster to fill
         kmeans(matrix, 4, init=start, max_iter=2, refine=True, verify=True, random_state=0)

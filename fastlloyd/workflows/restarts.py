@@ -52,6 +52,7 @@ class Runner:
     progress: bool = False
     callback: Callable[[Step], object] | None = None
     checkpoint: Checkpoint | None = None
+    seeding_steps: int | None = None  #: for its progress bar, where they are known
 
     @contextmanager
     def partition(
@@ -70,7 +71,7 @@ class Runner:
             (centers, past), spent = self.checkpoint.runs[restart], Distances()
             centers = as_centers(centers, str(self.checkpoint.path), source.d, self.k)
         else:
-            with progress_bar(self.progress, "seeding", self.k) as advance:
+            with progress_bar(self.progress, "seeding", self.seeding_steps) as advance:
                 centers, spent = seeding(source, advance)
         seeded = time.perf_counter()
         run = self.run_from(source, centers, restart, past)

@@ -64,7 +64,9 @@ class KMeansResult:
 
     def predict(self, X: Any, *, n_threads: int | None = None, device: str = "cpu") -> Any:
         """The nearest centre of each row of ``X``."""
-        return predict(self.prepare(X), self.centers, self.settings["metric"], n_threads, device)
+        return predict(
+            self, self.prepare(X), self.centers, self.settings["metric"], n_threads, device
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, atomically. Labels that live on a cluster or a GPU are left out."""

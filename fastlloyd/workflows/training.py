@@ -1,6 +1,7 @@
 """A fit on checked rows: seed, iterate, restart, refine."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from ..data.checks import check_magnitude
 from ..kernels.runtime.threads import Team
 from ..loop.iterate import Rules
 from ..protocols import Source
-from ..seeding import Recluster, plan_seeding
-from ..seeding.uniform import draw_sample
+from ..seeding import Recluster, plan_seeding, resolve_init
+from ..seeding.uniform import draw_with_weight
 from .checkpoint import Checkpoint
 from .options import Options, as_count_or_share
 from .randomness import resolve_random_state
@@ -40,7 +41,7 @@ def training_positions(
     count = size if isinstance(size, int) else round(size * source.n)
     if count < k:
         raise ValueError(f"train_size gives {count} rows, fewer than n_clusters={k}")
-    return draw_sample(source.n, count, random) if count < source.n else None
+    return draw_with_weight(source, count, random) if count < source.n_with_weight else None
 
 
 def recluster_with(team: Team) -> Recluster:
@@ -48,7 +49,7 @@ def recluster_with(team: Team) -> Recluster:
 
     def recluster(points: Array, weights: Array, k: int, seed: int) -> Array:
         candidates = local_source(points, weights / weights.max(), "euclidean", team)
-        options = Options(k, max_iter=_RECLUSTER_ITERATIONS, random_state=seed)
+        options = Options(k, "k-means++", max_iter=_RECLUSTER_ITERATIONS, random_state=seed)
         return fit_source(candidates, options).centers
 
     return recluster
@@ -85,12 +86,15 @@ def fit_source(
     random, seed = resolve_random_state(options.random_state)
     positions = training_positions(everything, k, options.train_size, random)
     source = everything if positions is None else everything.subset(positions)
+    options = replace(options, init=resolve_init(options.init, source, k, options.n_local_trials))
     algorithm = source.prepare(options.algorithm, k, options.max_iter)
     stats = Stats(algorithm, source.team.size)
     stats.add_time("preparing", time.perf_counter() - began)
     runner = Runner(
         k, algorithm, options.rules, options.verify, options.progress, options.callback, checkpoint
     )
+    if isinstance(options.init, str) and options.init == "k-means++":
+        runner = replace(runner, seeding_steps=k)
     best = _best_run(source, runner, options, random, stats)
     outcome, sampled = best.outcome, source is not everything
     labelled = _label_all(everything, outcome.centers, options.verify, stats) if sampled else best

@@ -40,6 +40,7 @@ def test_awkward_data(kind):
         {"tol": 0.1},
         {"metric": "cosine", "sample_weight": np.linspace(0, 1, N)},
         {"init": "random", "n_init": 2, "train_size": 0.5, "algorithm": "lloyd"},
+        {"init": "hierarchical", "metric": "cosine", "sample_weight": np.linspace(0, 1, N)},
         {"init": "k-means||", "n_clusters": 2},
         {"init": np.zeros((K, 3)), "verify": True},
     ],

@@ -38,6 +38,7 @@ kernels = {
     "own": (exact.own_distances.py_func, (F4, f8, F8, i4, f8)),
     "all": (exact.all_distances.py_func, (t.u1[:, ::1], f8, F8, F8)),
     "decide": (screen.decide.py_func, (rows, rows, i8, F4, t.f4, bounds, i8)),
+    "choices": (exact.nearest_choices.py_func, (F4, f8, F8, i4, i8, i4, i4)),
     "sums": (exact.move_rows.py_func, (F4, f8, f8, i8, i4, i4, F8, F8, t.i8[:, :, ::1])),
     "read": (exact.read_rows.py_func, (F4, f8, F8)),
     "careless": (careless, (f8,)),
@@ -46,7 +47,7 @@ print(json.dumps({name: cuda.compile_ptx(*k, cc=(9, 0))[0] for name, k in kernel
 """
     ptx = json.loads(run_python(code, NUMBA_ENABLE_CUDASIM=None))
     assert "fma.rn.f64" in ptx["careless"]
-    for name in ("own", "all", "decide"):
+    for name in ("own", "all", "choices", "decide"):
         assert "mul.rn.f64" in ptx[name] and "add.rn.f64" in ptx[name]
         # Without a rounding mode, a sum may still be fused when the PTX is assembled.
         assert not any(

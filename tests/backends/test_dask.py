@@ -19,7 +19,9 @@ from support import assert_same, blobs
 import fastlloyd
 from fastlloyd.backends.dask import cluster as placing
 from fastlloyd.backends.dask import distribute
+from fastlloyd.backends.dask.confined import DaskConfinedSearch
 from fastlloyd.backends.dask.messages import STALE
+from fastlloyd.backends.dask.shard import Shard
 from fastlloyd.interfaces.cli import main
 from fastlloyd.workflows.checkpoint import Checkpoint
 
@@ -36,6 +38,8 @@ def client():
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
     with (
+        # Or the cluster gives up on a worker that two tests kill 15 seconds apart.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         Client(cluster) as client,
     ):
@@ -49,6 +53,33 @@ def same_fit(remote, rows=X, remote_options=None, **options):
     assert_same(result, expected)
     assert [step.moved for step in result.history] == [step.moved for step in expected.history]
     return result
+
+
+@pytest.mark.parametrize("options", [{}, {"sample_weight": WEIGHTS, "metric": "cosine"}])
+def test_a_hierarchy_has_the_bits_of_one_machine(client, options):
+    options = {"n_clusters": 34, "passes": 3, "random_state": 0, **options}
+    found, expected = (fastlloyd.hierarchy(rows, **options) for rows in (UNEVEN, X))
+    for level, same in zip(found.levels, expected.levels, strict=True):
+        np.testing.assert_array_equal(level.centers, same.centers, strict=True)
+        np.testing.assert_array_equal(level.parents, same.parents)
+    np.testing.assert_array_equal(found.labels.compute(), expected.labels)
+    del found
+    assert nothing_is_left(client)
+
+
+def test_a_hierarchy_outlives_a_worker_and_starts_exact_lloyd(client, monkeypatch):
+    steps, assign = iter(range(1000)), DaskConfinedSearch.assign
+
+    def lose_a_worker(*args):
+        if next(steps) == 7:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        return assign(*args)
+
+    monkeypatch.setattr(DaskConfinedSearch, "assign", lose_a_worker)
+    same_fit(
+        UNEVEN, init="hierarchical", sample_weight=WEIGHTS, train_size=2000, algorithm="cohort"
+    )
+    client.wait_for_workers(2)
 
 
 def wait_until(condition):
@@ -205,15 +236,15 @@ def test_traffic_does_not_grow_with_the_rows(client, monkeypatch):
 def test_a_worker_dies_and_another_joins(client, phase, monkeypatch):
     ask, calls = placing.Cluster.collect, []
 
-    def ask_through_faults(self, name, *args, **options):
-        calls.append(name)
-        if name == ("savings" if phase == "seeding" else "assign"):
-            if calls.count(name) == 3:
+    def ask_through_faults(self, method, *args, **options):
+        calls.append(method)
+        if method is (Shard.savings if phase == "seeding" else Shard.assign):
+            if calls.count(method) == 3:
                 os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
-            if calls.count(name) == 4:
+            if calls.count(method) == 4:
                 client.cluster.scale(3)
                 client.wait_for_workers(3)
-        return ask(self, name, *args, **options)
+        return ask(self, method, *args, **options)
 
     monkeypatch.setattr(distribute, "SHARD_BYTES", 100_000)
     monkeypatch.setattr(placing.Cluster, "collect", ask_through_faults)

@@ -159,7 +159,7 @@ print(compiles(work)[0])
 def test_kmeans_needs_only_numpy_and_numba():
     code = """
 import sys
-for name in "sklearn scipy pandas matplotlib dask distributed duckdb pyarrow faiss cupy".split():
+for name in "sklearn scipy pandas matplotlib dask distributed pyarrow faiss cupy".split():
     sys.modules[name] = None
 import fastlloyd, fastlloyd.faiss, fastlloyd.interfaces.cli
 fit = fastlloyd.kmeans([[0], [1], [5]], 2)

@@ -93,7 +93,7 @@ def with_kmeans(hold, **options):
 
 def with_faiss(hold):
     model = fastlloyd.faiss.Kmeans(4, 2, niter=3)
-    return model.train(hold()), model.centroids, *model.index.search(as_matrix(hold(), "x"), 2)
+    return model.train(hold()), model.centroids, *model.index.search(hold(), 2)
 
 
 def with_choose_k(hold):

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.fixes import parse_version
 from support import assert_same, blobs, finish, start_python
 
 import fastlloyd
@@ -79,6 +80,9 @@ def test_our_own_options():
     assert model.score(X * 2) == -model.inertia_
 
 
+@pytest.mark.skipif(
+    parse_version(sklearn.__version__) < parse_version("1.9"), reason="it drew batches another way"
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_mini_batch_follows_scikit_learn(weighted):
     X = blobs(5000, 5, clusters=12)

@@ -176,8 +176,7 @@ def test_a_row_error_along_the_line_between_two_centres():
     X = np.tile([127, 0.49, 0, 0], (LANES, 1))
     centers = np.array([[0, -1, 0, 0], [0, 1.9, 0, 0]])
     panels, table, arena = coded(X, centers, True)
-    labels = np.empty(LANES, np.int32)
-    label_rows(TEAM, panels, table, arena, labels)
+    labels = label_rows(TEAM, panels, table, arena)
     assert labels.tolist() == oracle.distances(X, centers).argmin(axis=1).tolist() == [1] * LANES
 
 
@@ -272,7 +271,7 @@ def test_a_saving_is_bracketed_when_the_candidate_takes_all_of_it(apart):
     X[-1] = 1
     potential = DensePotential(source := dense(X), 2, 1, np.array([[apart]]))
     potential.contenders(np.zeros((1, 1)))
-    low, high = potential._brackets.sum(axis=0)[0] / source.screens[0].gain ** 2
+    low, high = potential._brackets.sum(axis=0)[0] / source.screens[0][0].gain ** 2
     saving = float(potential.saving(0))
     assert 0 < low <= saving * (1 + BRACKET_MARGIN) and saving <= high * (1 + BRACKET_MARGIN)
 

@@ -5,6 +5,7 @@ so every deciding product and sum goes through those. The simulator lacks them, 
 compiler to fuse anything.
 """
 
+import math
 import operator
 from fractions import Fraction
 
@@ -64,6 +65,27 @@ def all_distances(
     k = len(centers)
     for pair in range(cuda.grid(1), len(out) * k, cuda.gridsize(1)):
         out[pair // k, pair % k] = distance(X, pair // k, scales[pair // k], centers, pair % k)
+
+
+@cuda.jit
+def nearest_choices(
+    X: DeviceArray,
+    scales: DeviceArray,
+    centers: DeviceArray,
+    cells: DeviceArray,
+    starts: DeviceArray,
+    choices: DeviceArray,
+    labels: DeviceArray,
+) -> None:
+    """Each row's nearest among its cell's choices, or -1 if there are none."""
+    for i in range(cuda.grid(1), len(labels), cuda.gridsize(1)):
+        best, label = math.inf, -1
+        for place in range(starts[cells[i]], starts[cells[i] + 1]):
+            c = choices[place]
+            value = distance(X, i, scales[i], centers, c)
+            if value < best or (value == best and c < label):
+                best, label = value, c
+        labels[i] = label
 
 
 @cuda.jit

@@ -8,7 +8,9 @@ import numpy as np
 
 from ...arrays import Array
 from ...data.checks import LARGEST, SMALLEST, refuse_direction, refuse_values
+from ...data.weights import Weights
 from ...kernels.exact.measure import Ranges
+from ...kernels.exact.sums import Grid, make_grid
 from . import device, exact
 from .device import DeviceArray, launch, to_host
 from .screen import Codes, encode
@@ -37,6 +39,9 @@ class DeviceRows:
         self.magnitude = float(self.ranges.magnitudes.max())
         sample = self.take(np.arange(0, self.n, self.n // 128 + 1))
         self.origin = self.xp.asarray(np.median(sample, axis=0))
+
+    def grid_for(self, weights: Weights) -> Grid:
+        return make_grid(self.n, self.ranges, weights.largest, weights.grain)
 
     def _keep(self, key: Any, value: Any, size: int) -> None:
         if size <= self._room:

@@ -17,7 +17,7 @@ from ...kernels.exact.lottery import Lottery
 from ...kernels.exact.means import Means
 from ...kernels.exact.measure import own_distances
 from ...kernels.exact.rows import view_rows
-from ...kernels.exact.sums import Sums, make_grid
+from ...kernels.exact.sums import Sums
 from ...kernels.runtime.threads import Team
 from ...kernels.screening.screen import FLOOR, OUTWARD
 from ...protocols import Distances, Outlier
@@ -111,13 +111,13 @@ class Search:
 class DeviceSums:
     """Changes to the exact sums are gathered by integer atomics, and added up on the host."""
 
-    def __init__(self, team: Team, rows: DeviceRows, weights: Weights, k: int) -> None:
-        xp, self._rows = rows.xp, rows
-        self.sums = Sums(
-            team, make_grid(rows.n, rows.ranges, weights.largest, weights.grain), k, rows.d
-        )
+    def __init__(
+        self, sums: Sums, rows: DeviceRows, weights: Weights, counted: DeviceArray = None
+    ) -> None:
+        """``counted`` has the cluster in which ``sums`` hold each row, if they hold any."""
+        xp, self._rows, self.sums = rows.xp, rows, sums
         self._weights = xp.asarray(weights.values) if len(weights.values) else xp.ones(rows.n)
-        self._counted = xp.full(rows.n, -1, np.int32)
+        self._counted = xp.full(rows.n, -1, np.int32) if counted is None else counted
         self._cutters = xp.asarray(self.sums.grid.cutters)
         self._quanta = self._cutters / (1.5 * 2.0**52)
         self._limbs = xp.zeros(self.sums.limbs.shape[1:], np.int64)
@@ -149,7 +149,9 @@ class CudaPartition(LocalPartition):
     def __init__(self, source: LocalSource, rows: DeviceRows, centers: Array, prune: bool) -> None:
         super().__init__(source, len(centers))
         self._rows, self.search = rows, Search(source.team, rows, centers, prune)
-        self._sums = DeviceSums(source.team, rows, source.weights, self.k)
+        self._sums = DeviceSums(
+            Sums(source.team, rows.grid_for(source.weights), self.k, rows.d), rows, source.weights
+        )
         self._means = Means(
             source.team,
             self._sums.sums.grid,

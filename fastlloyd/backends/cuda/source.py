@@ -14,10 +14,12 @@ from ...data.dense import mean_of
 from ...data.weights import Weights, scale_weights
 from ...kernels.exact.accumulator import exact_dot
 from ...kernels.exact.rows import ABSENT
+from ...kernels.exact.sums import Grid, Sums
 from ...kernels.runtime.threads import Team
-from ...protocols import REFERENCE, Partition, Potential
+from ...protocols import REFERENCE, Confinement, Partition, Potential
 from ..dense import DenseSource
 from ..local import LocalSource
+from .confined import CudaConfinedSearch
 from .device import adopt, arrays, to_host
 from .rows import DeviceRows
 from .runs import CudaPartition, CudaPotential, DeviceSums, Search
@@ -32,7 +34,9 @@ class CudaSource(LocalSource):
 
     @cached_property
     def mean_variance(self) -> float:
-        sums = DeviceSums(self.team, self.rows, Weights(), 1)
+        sums = DeviceSums(
+            Sums(self.team, self.rows.grid_for(Weights()), 1, self.d), self.rows, Weights()
+        )
         sums.follow(self.rows.xp.zeros(self.n, np.int32))
         distances = to_host(self.rows.measure(mean_of(sums.sums), None))
         return float(exact_dot(self.team, ABSENT, distances) / (self.n * self.d))
@@ -65,6 +69,16 @@ class CudaSource(LocalSource):
                 algorithm, centers
             )
         return nullcontext(CudaPartition(self, self.rows, centers, prune=algorithm == "hamerly"))
+
+    @property
+    def grid(self) -> Grid:
+        return self.rows.grid_for(self.weights)
+
+    def confine(self, confinement: Confinement, centers: Array) -> CudaConfinedSearch:
+        return CudaConfinedSearch(self.rows, self.weights, confinement)
+
+    def _own_distances(self, centers: Array, labels: Array) -> Array:
+        return to_host(self.rows.measure(centers, self.rows.xp.asarray(labels)))
 
     def deliver(self, labels: Array) -> Any:
         return labels if self._on_host else self.rows.xp.asarray(labels)

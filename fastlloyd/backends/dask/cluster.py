@@ -1,7 +1,7 @@
 """The driver's side of the shards: placing them, and asking all of them one question."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import Array, ceil_div
 from .graph import Graph, distributed, finish, live_workers, release
 from .layout import Layout
-from .messages import STALE, Merge, Method, Stamp, Whole, merge_answers
+from .messages import STALE, Held, Merge, Method, Stamp, Whole, merge_answers
 from .shard import Shard, serve_all
 
 #: Answers merged by one task of the tree.
@@ -66,15 +66,17 @@ class Cluster:
         """A task for each group of shards that have one home."""
         graph, tasks = Graph(), []
         shared = len(self._workers) > 2
+        held = [arg.futures or [None] * len(self.shards) for arg in args if isinstance(arg, Held)]
         args = [
             graph.add(np.asarray, a) if shared and getattr(a, "nbytes", 0) > _SHARED_BYTES else a
-            for a in args
+            for a in args[len(held) :]
         ]
         for own in groups:
             home = self._homes[min(own)]
             threads = self._threads or self._workers[home]
             serve = partial(serve_all, own, self.whole, threads, merge, method)
-            tasks.append(graph.add(serve, [self.shards[n] for n in own], *args, home=home))
+            parts = [part[n] for n in own for part in (self.shards, *held)]
+            tasks.append(graph.add(serve, parts, *args, home=home))
         return graph, tasks
 
     def _ask_once(
@@ -139,6 +141,11 @@ class Cluster:
         self._left.update(futures := graph.start(self.client, tasks))
         finish(self.client, futures)
         return futures
+
+    def apply(self, function: Callable[[Any], Any], futures: list[Any]) -> list[Any]:
+        """A function of each answer that was left on the cluster."""
+        self._left.update(results := self.client.map(function, futures, pure=False))
+        return results
 
     def subset(self, positions: Array) -> "Cluster":
         layout, graph = self.layout.subset(positions), Graph()

@@ -49,6 +49,12 @@ class Stamp(NamedTuple):
     restore: Array | None = None  # the centres last assigned to, or all the seeds
 
 
+class Held(NamedTuple):
+    """An argument of which each shard gets its own, from the cluster. These come first."""
+
+    futures: list[Any] | None  # by shard; or None, which each then gets
+
+
 class Refusal(NamedTuple):
     """Why the piece that starts at row ``first`` is bad input."""
 
@@ -100,3 +106,10 @@ def add_distances(parts: Sequence[Distances]) -> Distances:
 
 def merge_answers(merge: Merge, answers: list[Any]) -> Any:
     return STALE if any(answer is STALE for answer in answers) else merge(answers)
+
+
+def narrowed(centers: Array) -> Array:
+    """In half the bytes, if that loses nothing."""
+    with np.errstate(over="ignore"):
+        single = centers.astype(np.float32)
+    return single if np.array_equal(single, centers) else centers

@@ -18,6 +18,7 @@ from ...data.checks import as_matrix, as_numbers, as_weights
 from ...data.weights import Weights, scale_weights
 from ...kernels.exact.lottery import Lottery
 from ...kernels.exact.parcels import pack
+from ...kernels.exact.rows import ABSENT
 from ...kernels.exact.stacked import Stacked
 from ...kernels.runtime.threads import Team
 from ...protocols import Distances, Outlier
@@ -61,7 +62,7 @@ class Shard:
     def __sizeof__(self) -> int:
         return self.X.nbytes
 
-    def _rows(self, places: Any) -> Any:
+    def rows_at(self, places: Any) -> Any:
         """From places in ``X`` to rows of the whole."""
         pieces = np.searchsorted(self.X.edges, places, side="right") - 1
         return places - self.X.edges[pieces] + self.firsts[pieces]
@@ -167,7 +168,7 @@ class Shard:
 
     def outliers(self, stamp: Stamp, centers: Array, count: int) -> list[Outlier]:
         found = islice(self._partition(stamp).outliers(centers), count)
-        return [outlier._replace(row=int(self._rows(outlier.row))) for outlier in found]
+        return [outlier._replace(row=int(self.rows_at(outlier.row))) for outlier in found]
 
     def _potential(self, stamp: Stamp, newest: Array) -> DensePotential:
         if self._stamp == stamp[:2]:
@@ -199,6 +200,10 @@ class Shard:
     def lottery_by_weight(self, excluded: Array) -> Lottery:
         return self.source.weight_lottery(self._places(excluded))
 
+    def even_lottery(self) -> Lottery:
+        """Among the rows that have weight."""
+        return Lottery(self.source.team, np.sign(self.source.weights.values), ABSENT)
+
     def lottery_by_seeds(self, stamp: Stamp, newest: Array) -> Lottery:
         return self._potential(stamp, newest).lottery
 
@@ -211,7 +216,7 @@ class Shard:
 
     def draw(self, lottery: Method, *args: Any) -> Any:
         """The tickets are the last argument, as each shard has its own."""
-        return self._rows(lottery(self, *args[:-1]).draw(args[-1]))
+        return self.rows_at(lottery(self, *args[:-1]).draw(args[-1]))
 
 
 def _as_block(part: Any, columns: list[Any] | None, first: int) -> Array:
@@ -242,22 +247,27 @@ def make_shard(
     return Shard(blocks, np.concatenate(spread, dtype=np.float64), firsts)
 
 
+def _usable(arg: Any) -> Any:
+    """An array that came over the network may be read-only."""
+    return np.require(arg, requirements=("C", "W")) if isinstance(arg, np.ndarray) else arg
+
+
 def serve_all(
     own_args: Mapping[int, tuple[Any, ...]],
     whole: Whole,
     threads: int,
     merge: Merge | None,
     method: Method,
-    shards: list[Shard],
+    parts: list[Any],
     *args: Any,
 ) -> Any:
-    """One request to all the shards of a worker. Without ``merge``, answers go by number."""
-    args = tuple(
-        np.require(arg, requirements=("C", "W")) if isinstance(arg, np.ndarray) else arg
-        for arg in args
-    )
-    answers = [
-        shard.serve(whole, threads, method, *args, *own)
-        for shard, own in zip(shards, own_args.values(), strict=True)
-    ]
+    """One request to all the shards of a worker. Without ``merge``, answers go by number.
+
+    ``parts`` has each shard, followed by what the cluster held for it.
+    """
+    args = tuple(map(_usable, args))
+    each, answers = len(parts) // len(own_args), []
+    for first, own in zip(range(0, len(parts), each), own_args.values(), strict=True):
+        shard, *held = map(_usable, parts[first : first + each])
+        answers.append(shard.serve(whole, threads, method, *held, *args, *own))
     return merge_answers(merge or (lambda each: dict(zip(own_args, each, strict=True))), answers)

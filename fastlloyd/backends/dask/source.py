@@ -18,14 +18,24 @@ from ...data.checks import as_choice
 from ...data.dense import mean_of
 from ...kernels.exact.means import Means
 from ...kernels.exact.parcels import unpack
-from ...kernels.exact.sums import Sums, make_grid
+from ...kernels.exact.sums import Grid, Sums, make_grid
 from ...kernels.runtime.threads import Team
 from ...loop.empty import without_copies
-from ...protocols import REFERENCE, Distances, Outlier, Partition, Potential
+from ...protocols import REFERENCE, Confinement, Distances, Outlier, Partition, Potential
 from ..dense import DensePartition, DenseSource, move_centers
 from .cluster import Cluster
+from .confined import DaskCensus, DaskConfinedSearch, give_hint
 from .distribute import as_dask_array, distribute
-from .messages import Method, Refusal, Stamp, add_distances, merge_changes, merge_surveys
+from .messages import (
+    Held,
+    Method,
+    Refusal,
+    Stamp,
+    add_distances,
+    merge_changes,
+    merge_surveys,
+    narrowed,
+)
 from .shard import Shard
 
 
@@ -89,7 +99,7 @@ class DaskPotential:
 class DaskPartition:
     def __init__(self, source: "DaskSource", algorithm: str, k: int) -> None:
         self._cluster, self._spent = source.cluster, Distances()
-        grid = source.cluster.whole.grid()
+        grid = source.grid
         self._merge = partial(merge_changes, grid, k, source.d)
         self._sums = Sums(source.team, grid, k, source.d)
         self._means = Means(
@@ -100,7 +110,7 @@ class DaskPartition:
     def assign(self, centers: Array) -> int:
         centers = centers.copy()
         changes = self._cluster.collect(
-            Shard.assign, self._stamp, _narrowed(centers), merge=self._merge
+            Shard.assign, self._stamp, narrowed(centers), merge=self._merge
         )
         self._stamp = self._stamp._replace(step=self._stamp.step + 1, restore=centers)
         for change in changes:
@@ -154,18 +164,13 @@ class DaskPartition:
         return spent
 
 
-def _narrowed(centers: Array) -> Array:
-    """In half the bytes, if that loses nothing."""
-    with np.errstate(over="ignore"):
-        single = centers.astype(np.float32)
-    return single if np.array_equal(single, centers) else centers
-
-
 def _label_pairs(first: Array, second: Array) -> Array:
     return np.unique(first.astype(np.int64) << 32 | second)
 
 
 class DaskSource:
+    sparse = False
+
     def __init__(self, cluster: Cluster, chunks: tuple[int, ...], dtype: Any, team: Team) -> None:
         self.cluster, self._chunks, self.dtype, self.team = cluster, chunks, dtype, team
         self.n, self.spherical, ranges, largest_weight, _ = cluster.whole
@@ -205,6 +210,19 @@ class DaskSource:
         self.clusters.append(self.cluster.subset(positions))
         return DaskSource(self.clusters[-1], (), self.dtype, self.team)
 
+    @cached_property
+    def n_with_weight(self) -> int:
+        if not self.weighted:
+            return self.n
+        return int(sum(chain(*self.cluster.ask_each(Shard.masses, Shard.even_lottery))))
+
+    def rows_with_weight(self, ranks: Array) -> Array:
+        if self.n_with_weight == self.n:
+            return ranks
+        rows = _draw(self.cluster, (ranks + 0.5) / self.n_with_weight, Shard.even_lottery)
+        assert rows is not None  # some row has weight
+        return rows
+
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
         return _draw(self.cluster, tickets, Shard.lottery_by_weight, excluded)
 
@@ -224,6 +242,19 @@ class DaskSource:
             )
         return nullcontext(DaskPartition(self, algorithm, len(centers)))
 
+    @property
+    def grid(self) -> Grid:
+        return self.cluster.whole.grid()
+
+    def confine(self, confinement: Confinement, centers: Array) -> DaskConfinedSearch:
+        return DaskConfinedSearch(self.cluster, confinement)
+
+    def census(self, cells: list[Any] | None, centers: Array) -> DaskCensus:
+        return DaskCensus(self.cluster, cells, centers)
+
+    def hint(self, labels: list[Any], k: int) -> None:
+        self.cluster.ask_each(give_hint, Held(labels), k)
+
     def deliver(self, parts: list[Any], tail: tuple[int, ...] = (), dtype: Any = np.int32) -> Any:
         """A Dask array with the row chunks of the input."""
         return as_dask_array(self.cluster.layout, parts, self._chunks, tail, dtype)
@@ -236,9 +267,7 @@ class DaskSource:
             self.cluster.leave(Shard.ask_source, DenseSource.nearest, centers, m),
             (m,) * (m > 1),
         )
-        labels, distances = (
-            self.cluster.client.map(itemgetter(i), pairs, pure=False) for i in (0, 1)
-        )
+        labels, distances = (self.cluster.apply(itemgetter(i), pairs) for i in (0, 1))
         return self.deliver(labels, tail), self.deliver(distances, tail, np.float64)
 
     def same_partition(self, first: list[Any], second: list[Any]) -> bool:

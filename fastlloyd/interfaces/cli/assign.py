@@ -4,6 +4,7 @@ from argparse import Namespace
 
 import numpy as np
 
+from ...data.tables import is_numbered
 from ...workflows.result import load
 from .console import Answer, say
 from .dataset import open_dataset
@@ -19,6 +20,8 @@ def run(args: Namespace) -> Answer:
     model, tabular = load(path), are_tables(args.files)
     if (args.out / "settings.json").exists():
         raise OutputError(f"{args.out} holds the results of a fit: choose another --out")
+    if model.columns and is_numbered(model.columns):
+        model.columns = None
     if tabular and not model.columns:
         say("The model has no column names, so the table's columns are taken in order.")
     args.columns, args.standardize = model.columns if tabular else None, False

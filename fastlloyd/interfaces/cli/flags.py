@@ -41,7 +41,9 @@ FLAGS = {
         default=None,  # so that a resumed fit can tell that none was asked for
     ),
     "n_init": _flag("--n-init", "restarts; the best is kept", **_COUNT, default=1),
-    "max_iter": _flag("--max-iter", "the most iterations of a run", **_COUNT),
+    "max_iter": _flag(
+        "--max-iter", "the most iterations of a run; 0 only labels", type=int, metavar="N"
+    ),
     "tol": _flag("--tol", "stop at shifts this small", type=float),
     "metric": _flag("--metric", "cosine clusters the rows' directions", choices=METRICS),
     "standardize": _flag(

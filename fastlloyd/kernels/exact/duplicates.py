@@ -10,10 +10,10 @@ from ..runtime.threads import Team
 from ..simd.memory import Lanes, at, copy_bytes, load_first, pointer
 from ..simd.vector import bits, lane_numbers, total, where
 from .grouping import group_by
-from .rows import Rows, prefetch_row, row_address
+from .rows import Rows, prefetch_row, row_address, view_rows
 
 _MIX = 0x2545F4914F6CDD1D
-_BLOCK = 8192
+_BLOCK, _COMPARED_WORDS = 8192, 1 << 16
 
 
 class Copies(NamedTuple):
@@ -165,3 +165,23 @@ def merge_rows(team: Team, rows: Rows, at_most: int) -> tuple[Array, Array, Copi
     counts, out = np.zeros(firsts[-1]), np.empty((firsts[-1], rows.row_bytes), np.uint8)
     team.run(_gather_copies, count, cycles, rows, buckets, firsts, copies, counts, out)
     return out, counts, copies
+
+
+@parallel
+def _compare(task: int, worker: int, first: Rows, second: Rows, differs: Array) -> None:
+    expect((first.n == second.n == 1) & (first.row_bytes == second.row_bytes))
+    words = first.row_bytes + 3 >> 2
+    for word in range(task * _COMPARED_WORDS, min((task + 1) * _COMPARED_WORDS, words), 16):
+        if bits(_words(first, 0, word) != _words(second, 0, word)):
+            differs[0] = True
+            return
+
+
+def same_bytes(team: Team, first: Array, second: Array) -> bool:
+    """Whether two contiguous arrays are the same in type, shape and every byte."""
+    if (first.shape, first.dtype) != (second.shape, second.dtype):
+        return False
+    differs, rows = np.zeros(1, np.bool_), (view_rows(x.reshape(1, -1)) for x in (first, second))
+    tasks = ceil_div(first.nbytes, 4 * _COMPARED_WORDS)
+    team.run(_compare, tasks, first.nbytes / 16, *rows, differs)
+    return not differs[0]

@@ -115,7 +115,7 @@ def _add_members(
         else:
             prefetch_row(rows, order[min(place + 2, len(order) - 1)])
             read_row(rows, i, x)
-            add_row(limbs, cutters, x, d, weight)
+            add_row(limbs, cutters, x, d, weight, 0)
 
 
 @parallel

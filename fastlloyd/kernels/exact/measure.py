@@ -1,15 +1,15 @@
 """Passes over dense rows that need no screen: their ranges, and exact distances."""
 
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at, load, prefetch, store
-from ..simd.vector import absolute, maximum, minimum, reinterpret, where
+from ..simd.memory import at, load, prefetch, stack, store
+from ..simd.vector import absolute, convert, maximum, minimum, reinterpret, sqrt, where
 from .accumulator import DIGITS, accumulators, add_product, exact_total
 from .rows import (
     ABSENT,
@@ -19,6 +19,7 @@ from .rows import (
     distance,
     expect_buffers,
     expect_rows,
+    four_distances,
     read_row,
     row_address,
     weight_of,
@@ -26,6 +27,11 @@ from .rows import (
 
 _MANTISSA = (1 << 52) - 1
 _AHEAD = 1024  # bytes: masked loads of short rows do not start the hardware's prefetcher
+#: More values of centres than this are fetched ahead.
+_CACHED_VALUES = 1 << 17
+#: The rows that meet each centre in turn: at most this many, and this many bytes.
+_TABLE_ROWS, _FIRST_CACHE = 16, 1 << 15
+_TABLE_CELLS = 16 * _TABLE_ROWS
 
 
 class Ranges(NamedTuple):
@@ -105,6 +111,10 @@ def _to_own_center(
         prefetch(row_address(rows, i) + _AHEAD)
         read_row(rows, i, x)
         label = labels[i] if len(labels) else 0
+        if len(labels) and centers.size > _CACHED_VALUES:
+            later = at(centers, labels[min(i + 2, rows.n - 1)] * rows.d)
+            for j in range(0, min(rows.d, 512), 8):
+                prefetch(at(later, j))
         value = distance(x, at(centers, label * rows.d), rows.d)
         if len(out):
             out[i] = value
@@ -132,25 +142,60 @@ def exact_inertia(team: Team, rows: Rows, centers: Array, labels: Array | None) 
     return exact_total(_own(team, rows, centers, labels, ABSENT))
 
 
+class Table(NamedTuple):
+    """One of them has no rows."""
+
+    doubles: Array
+    singles: Array
+
+
 @parallel
 def _to_every_center(
-    task: int, worker: int, rows: Rows, centers: Array, buffers: Array, out: Array
+    task: int, worker: int, rows: Rows, centers: Array, buffers: Array, roots: bool, out: Table
 ) -> None:
+    k, (each, width) = len(centers), buffers.shape[1:]
     expect_rows(rows)
     expect_buffers(buffers, worker, 1, rows.d)
-    expect((centers.shape[1] == rows.d) & (out.shape == (rows.n, len(centers))))
-    first, width = task * buffers.shape[1], buffers.shape[2]
-    count, block = min(buffers.shape[1], rows.n - first), at(buffers[worker], 0)
+    expect((centers.shape[1] == rows.d) & (each <= _TABLE_ROWS))
+    expect((out.doubles.shape == (rows.n, k)) | (out.singles.shape == (rows.n, k)))
+    first, block = task * each, at(buffers[worker], 0)
+    count, found = min(each, rows.n - first), stack(_TABLE_CELLS, np.float64)
     for i in range(count):
         read_row(rows, first + i, at(block, i * width))
-    for c in range(len(centers)):
+    for start in range(0, k, 16):
+        for c in range(start, min(start + 16, k)):
+            center = at(centers, c * rows.d)
+            for i in range(0, count - 3, 4):
+                four, cell = (
+                    four_distances(at(block, i * width), width, center, rows.d),
+                    16 * i + c - start,
+                )
+                found[cell], found[cell + 16], found[cell + 32], found[cell + 48] = four
+            for i in range(count - count % 4, count):
+                found[16 * i + c - start] = distance(at(block, i * width), center, rows.d)
         for i in range(count):
-            out[first + i, c] = distance(at(block, i * width), at(centers, c * rows.d), rows.d)
+            if roots:
+                store(found, 16 * i, sqrt(load(found, 16 * i, 16)))
+            values, cell = load(found, 16 * i, 16), (first + i) * k + start
+            if start + 16 > k:
+                for c in range(k - start):
+                    if len(out.singles):
+                        at(out.singles, cell)[c] = found[16 * i + c]
+                    else:
+                        at(out.doubles, cell)[c] = found[16 * i + c]
+            elif len(out.singles):
+                store(out.singles, cell, convert(values, np.float32))
+            else:
+                store(out.doubles, cell, values)
 
 
-def all_distances(team: Team, rows: Rows, centers: Array) -> Array:
-    """The n x k table of exact distances."""
-    out, each = np.empty((rows.n, len(centers))), 8
-    args = rows, centers, row_buffers(team, rows.d, each), out
+def all_distances(
+    team: Team, rows: Rows, centers: Array, roots: bool = False, dtype: Any = np.float64
+) -> Array:
+    """The n x k table of exact distances, or of their square roots."""
+    out, none = np.empty((rows.n, len(centers)), dtype), np.empty((0, 0), np.float32)
+    table = Table(out, none) if dtype == np.float64 else Table(none.astype(np.float64), out)
+    each = max(1, min(_TABLE_ROWS, _FIRST_CACHE // (8 * rows.d)))
+    args = rows, centers, row_buffers(team, rows.d, each), roots, table
     team.run(_to_every_center, ceil_div(rows.n, each), out.size * (rows.d / 4 + 15), *args)
     return out

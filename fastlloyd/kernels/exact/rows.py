@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays import CACHE_LINE, Array, round_up
 from ..runtime.compiler import expect, helper, inlined
-from ..simd.memory import Pointer, at, load, load_first, pointer, prefetch, store
+from ..simd.memory import Lanes, Pointer, at, load, load_first, pointer, prefetch, store
 from ..simd.vector import convert, reinterpret, splat, total, where
 from .stacked import Stacked, translate
 
@@ -163,3 +163,21 @@ def distance(x: Pointer, c: Pointer, d: int) -> float:
         difference = load_first(x, whole, d - whole, WIDTH) - load_first(c, whole, d - whole, WIDTH)
         sums += difference * difference
     return total(sums)
+
+
+@inlined
+def _plus_square(sums: Lanes, difference: Lanes) -> Lanes:
+    return sums + difference * difference
+
+
+@inlined
+def four_distances(x: Pointer, width: int, c: Pointer, d: int) -> tuple[float, float, float, float]:
+    """:func:`distance` for four rows that were read ``width`` apart, which share the centre."""
+    first = second = third = fourth = splat(0.0, WIDTH)
+    for j in range(0, d, WIDTH):
+        values = load(c, j, WIDTH) if j + WIDTH <= d else load_first(c, j, d - j, WIDTH)
+        first = _plus_square(first, load(x, j, WIDTH) - values)
+        second = _plus_square(second, load(x, width + j, WIDTH) - values)
+        third = _plus_square(third, load(x, 2 * width + j, WIDTH) - values)
+        fourth = _plus_square(fourth, load(x, 3 * width + j, WIDTH) - values)
+    return total(first), total(second), total(third), total(fourth)

@@ -13,10 +13,11 @@ import numpy as np
 from ...arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, append_chosen, at, load, prefetch, stack, store
+from ..simd.memory import Lanes, Pointer, append_chosen, at, load, prefetch, stack, store
 from ..simd.vector import bits, convert, fma, lane_numbers, splat, where
 from .measure import Ranges, row_buffers
 from .rows import (
+    FLOAT32,
     NATURAL,
     Rows,
     absent_or_holds,
@@ -24,6 +25,7 @@ from .rows import (
     expect_rows,
     prefetch_row,
     read_row,
+    row_address,
     weight_of,
 )
 
@@ -33,6 +35,8 @@ TOO_WIDE = (
     "sample_weight spans too wide a range for exact sums: its smallest values times those of X "
     "would underflow; set the negligible weights to zero"
 )
+#: Steps of the golden ratio spread any stretch of runs evenly over the hands.
+_HANDS, _DEAL = 1 << 16, 40_503
 _CHUNK, _CHUNK_ROOM = 512, 544
 
 
@@ -65,11 +69,34 @@ def make_grid(n: int, columns: Ranges, max_weight: float, weight_grain: float) -
     return Grid(np.ldexp(1.5, quanta + 52), np.ldexp(1.0, bottom))
 
 
+@inlined
+def _add_whole(limbs: Pointer, cutters: Array, x: Pointer, d: int, sign: float, later: int) -> int:
+    """The usual case of :func:`add_row`: no weight, and one or two limbs. Returns its columns.
+
+    It also fetches the row at ``later``, a line at a time: all at once would stall the core.
+    """
+    width, whole = cutters.shape[1], d - d % 16
+    for j in range(0, whole, 16):
+        prefetch(later + 4 * j)
+        rest = load(x, j, 16) * sign
+        if len(cutters) == 2:
+            cutter = load(cutters, j, 16)
+            piece = (rest + cutter) - cutter
+            store(limbs, width + j, load(limbs, width + j, 16) + (rest - piece))
+            rest = piece
+        store(limbs, j, load(limbs, j, 16) + rest)
+    return whole
+
+
 @helper
-def add_row(limbs: Pointer, cutters: Array, x: Pointer, d: int, weight: float) -> None:
-    """Add ``weight * x`` to one cluster. Rounding is symmetric, so ``-weight`` undoes it."""
+def add_row(limbs: Pointer, cutters: Array, x: Pointer, d: int, weight: float, later: int) -> None:
+    """Add ``weight * x`` to one cluster. Rounding is symmetric, so ``-weight`` undoes it.
+
+    ``later`` is the address of a row that will be wanted soon, or any other.
+    """
     count, width = cutters.shape
-    for j in range(0, width, 8):
+    usual = abs(weight) == 1.0 and count <= 2
+    for j in range(_add_whole(limbs, cutters, x, d, weight, later) if usual else 0, width, 8):
         value = load(x, j, 8)
         if j + 8 > d:
             column = convert(lane_numbers(8) + j, np.int64)
@@ -128,13 +155,23 @@ class _Labels(NamedTuple):
 
 
 class _Share(NamedTuple):
-    """A task looks at the places ``start:stop``, for the clusters ``lowest:highest`` of a copy."""
+    """A task looks at the places ``start:stop``, for the clusters of some hands in one copy.
+
+    Runs of 2**shift clusters are dealt into hands, so that rows in any order keep all tasks busy.
+    """
 
     start: int
     stop: int
     copy: int
+    shift: int
     lowest: int
     highest: int
+
+
+@inlined
+def _in_share(share: _Share, clusters: Lanes) -> Lanes:
+    hand = (clusters >> share.shift) * _DEAL & _HANDS - 1
+    return (clusters >= 0) & (hand >= share.lowest) & (hand < share.highest)
 
 
 @inlined
@@ -145,36 +182,39 @@ def _row_at(order: Array, place: int) -> int:
 @inlined
 def _list_movers(labels: _Labels, share: _Share, start: int, listed: Pointer) -> tuple[int, int]:
     """List a chunk of places whose row joins or leaves. Return how many, and where to go on."""
-    count, lowest, highest = 0, share.lowest, share.highest
+    count = 0
     while count < _CHUNK and start < share.stop:
         # Both arrays have a spare line after their end.
         new, old = load(labels.new, start, 16), load(labels.counted, start, 16)
         if len(labels.order):
             prefetch(at(labels.order, start))
-        ours = (new >= lowest) & (new < highest) | (old >= lowest) & (old < highest)
-        inside = lane_numbers(16) < share.stop - start
-        count = append_chosen(listed, count, start, (new != old) & ours & inside)
+        moved = (new != old) & (lane_numbers(16) < share.stop - start)
+        if share.highest - share.lowest < _HANDS:
+            moved &= _in_share(share, new) | _in_share(share, old)
+        count = append_chosen(listed, count, start, moved)
         start += 16
     return count, start
 
 
 @inlined
-def _book(ledger: _Ledger, share: _Share, c: int, x: Pointer, d: int, weight: float) -> bool:
+def _book(
+    ledger: _Ledger, share: _Share, c: int, x: Pointer, d: int, weight: float, later: int
+) -> bool:
     """Add a row to cluster ``c`` if that is in the share, and say whether it is."""
-    if not share.lowest <= c < share.highest:
+    if not _in_share(share, c):
         return False
     start = (share.copy * ledger.limbs.shape[1] + c) * ledger.cutters.size
-    add_row(at(ledger.limbs, start), ledger.cutters, x, d, weight)
+    add_row(at(ledger.limbs, start), ledger.cutters, x, d, weight, later)
     ledger.touched[share.copy, c] = True
     return True
 
 
 @inlined
 def _expect_fitting(rows: Rows, labels: _Labels, ledger: _Ledger, tasks: int) -> None:
-    (copies, k), n = ledger.limbs.shape[:2], rows.n
+    (copies, k), n = ledger.limbs.shape[:2], len(labels.counted)
     expect_rows(rows)
     expect((len(labels.new) >= n) & absent_or_holds(labels.order, n))
-    expect((len(labels.counted) == n) & (len(labels.next_counted) == n))
+    expect((len(labels.next_counted) == n) & ((n == rows.n) | (len(labels.order) > 0)))
     expect((ledger.limbs.shape[2:] == ledger.cutters.shape) & (copies <= tasks))
     expect(ledger.cutters.shape[1] == round_up(rows.d + 1, 8))
     expect((len(ledger.touched) == copies) & (ledger.touched.shape[1] >= k))
@@ -196,22 +236,28 @@ def _follow(
     (first, stop, tasks), k = window, ledger.limbs.shape[1]
     _expect_fitting(rows, labels, ledger, tasks)
     expect_buffers(buffers, worker, 1, rows.d + 1)
-    expect((stop <= rows.n) & (worker < len(moved)))
+    expect((stop <= len(labels.counted)) & (worker < len(moved)))
     size = ceil_div(stop - first, tasks)
-    share = _Share(first + task * size, min(first + task * size + size, stop), task, 0, k)
+    share = _Share(first + task * size, min(first + task * size + size, stop), task, 0, 0, _HANDS)
     one_copy = len(ledger.limbs) < tasks
     if one_copy:
         for place in range(share.start, share.stop):
             at(labels.next_counted, place)[0] = at(labels.new, place)[0]
-        share = _Share(first, stop, 0, k * task // tasks, k * (task + 1) // tasks)
+        shift = 0
+        while k >> shift > 64 * tasks:
+            shift += 1
+        share = _Share(first, stop, 0, shift, _HANDS * task // tasks, _HANDS * (task + 1) // tasks)
     x, listed = at(buffers[worker], 0), stack(_CHUNK_ROOM, np.int32)
     lead = 2 + 16 * CACHE_LINE // (rows.row_bytes + CACHE_LINE)  # rows to prefetch ahead
+    spread_out = rows.d >= 64 and rows.kind == FLOAT32 and len(ledger.cutters) <= 2
+    spread_out &= not len(rows.weights)  # then add_row does the prefetching
     start, arrivals = share.start, 0
     while start < share.stop:
         count, start = _list_movers(labels, share, start, listed)
-        for slot in range(-lead, count):
-            if slot + lead < count:
-                prefetch_row(rows, _row_at(labels.order, listed[slot + lead]))
+        for slot in range(-lead, count if count else -lead):
+            coming = _row_at(labels.order, listed[min(slot + lead, count - 1)])
+            if slot < 0 or not spread_out:
+                prefetch_row(rows, coming)
             if slot < 0:
                 continue
             place = listed[slot]
@@ -219,9 +265,10 @@ def _follow(
             read_row(rows, i, x)
             weight = weight_of(rows, i)
             joined, left = at(labels.new, place)[0], at(labels.counted, place)[0]
-            if _book(ledger, share, joined, x, rows.d, weight):
+            later = row_address(rows, coming)
+            if _book(ledger, share, joined, x, rows.d, weight, later):
                 arrivals += int(weight) if counts_rows else 1
-            _book(ledger, share, left, x, rows.d, -weight)
+            _book(ledger, share, left, x, rows.d, -weight, later)
             if not one_copy:
                 at(labels.counted, place)[0] = joined
     moved[worker, 0] += arrivals
@@ -235,7 +282,7 @@ def add_listed(limbs: Array, cutters: Array, clusters: Array, X: Array, weights:
     expect((limbs.shape[1:] == cutters.shape) & (cutters.shape[1] == round_up(d + 1, 8)))
     for i in range(len(clusters)):
         expect(0 <= clusters[i] < len(limbs))
-        add_row(at(limbs[clusters[i]], 0), cutters, at(X[i], 0), d, weights[i])
+        add_row(at(limbs[clusters[i]], 0), cutters, at(X[i], 0), d, weights[i], 0)
 
 
 class Sums:
@@ -263,17 +310,28 @@ class Sums:
             self._counted[:] = -1
             if len(self.limbs) < self.team.size:  # every task reads every old label
                 self._spare = aligned((rows.n,), np.int32)
+        moved = self._apply(rows, _Labels(order, labels, self._counted, self._spare), counts_rows)
+        self._counted, self._spare = self._spare, self._counted
+        return moved
+
+    def move(self, rows: Rows, order: Array, before: Array, after: Array) -> None:
+        """Move the rows ``order`` from cluster to cluster, where -1 is none. Uses up ``before``."""
+        spare = aligned(before.shape, np.int32) if len(self.limbs) < self.team.size else before
+        self._apply(rows, _Labels(order, after, before, spare), False)
+        for copy in self.limbs[1:]:  # in another order, a row may meet another copy
+            self.limbs[0] += copy
+            copy[:] = 0
+
+    def _apply(self, rows: Rows, labels: _Labels, counts_rows: bool) -> int:
         moved, tasks = np.zeros((self.team.size, 8), np.int64), self.team.size
-        ledger = _Ledger(self.limbs, self.touched, self.grid.cutters)
-        changes = _Labels(order, labels, self._counted, self._spare)
-        args = rows, changes, ledger, self._buffers, counts_rows, moved
-        # A row always meets the same copy, so each copy is the sum of a set of rows.
-        window = max(tasks * (1 << 26) // self.grid.cutters.size, 1)
-        for first in range(0, rows.n, window):
-            stop = min(first + window, rows.n)
+        ledger, places = _Ledger(self.limbs, self.touched, self.grid.cutters), len(labels.counted)
+        args = rows, labels, ledger, self._buffers, counts_rows, moved
+        # A place always meets the same copy, so each copy is the sum of a set of rows.
+        window = max(tasks * (1 << 27) // self.grid.cutters.size, 1)
+        for first in range(0, places, window):
+            stop = min(first + window, places)
             cycles = (stop - first) * (2 + rows.d / 8)
             self.team.run(_follow, tasks, cycles, (first, stop, tasks), *args)
-        self._counted, self._spare = self._spare, self._counted
         return int(moved.sum())
 
     def add(self, clusters: Array, X: Array, weights: Array) -> None:

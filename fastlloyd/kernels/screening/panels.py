@@ -7,18 +7,20 @@ import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
 from ..exact.rows import NATURAL, WIDTH, Rows, prefetch_row, read_row, row_address
-from ..runtime.compiler import helper, inlined, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, address_of, at, load, pointer, store
-from ..simd.target import LANES, ROW_BIAS
+from ..simd.target import LANES
+from ..simd.transpose import SIDE, transpose_square
 from ..simd.vector import lane_numbers, minimum
 from .ahead import CAPACITY, clear_queue, want, want_row
-from .screen import Screen, encode
+from .screen import Screen, Table, encode_row
 
 #: Centres scored between two looks at the results. Their scores stay in the first-level cache.
 CHUNK = 128
 #: What a worker tallies.
-SCREENED, EXACT, BOXED = range(3)
+SCREENED, EXACT, BOXED, SKETCHED = range(4)
+_NO_CODES = np.empty((0, 0), np.float32)
 
 
 class Panels(NamedTuple):
@@ -26,14 +28,7 @@ class Panels(NamedTuple):
     screen: Screen
     order: Array  # the row in each lane, padded to whole panels; empty for the natural order
     codes: Array  # (panels, words * LANES); with no panels, rows are coded as they are read
-
-
-class Arena(NamedTuple):
-    """Scratch memory for each worker, and where each buffer of a :class:`Work` starts."""
-
-    memory: Array
-    starts: tuple[int, ...]
-    tally: Array
+    row_codes: Array  # (rows, words), to fill panels from instead; or with no rows
 
 
 class Work(NamedTuple):
@@ -58,43 +53,87 @@ class Work(NamedTuple):
     tally: Pointer
 
 
+class Arena(NamedTuple):
+    """Scratch memory for each worker."""
+
+    memory: Array
+    starts: Work  # where each buffer starts in a worker's memory, in words
+    tally: Array
+    room: int  # for this many listed centres
+    scored: int  # and this many centres' scores
+
+
 def make_arena(team: Team, screen: Screen, k: int, keep_scores: bool = False) -> Arena:
     """Pages that a run never reaches, as most of ``near_scores``, cost no memory."""
     room = round_up(k, 16) + 32
     scored = room if keep_scores else min(room, CHUNK)
-    sizes = [2 * round_up(screen.d + 1, WIDTH), screen.words * LANES, LANES, LANES, LANES]
-    sizes += [room, room, scored, scored * LANES, room, room, room * LANES]
-    sizes += [room, room, LANES, 2 * CAPACITY]
-    starts = (0, *accumulate(sizes))
-    memory = aligned((team.size, starts[-1]), np.float32)
-    return Arena(memory, starts, np.zeros((team.size, 16), np.int64))
+    sizes = Work(
+        row=2 * round_up(screen.d + 1, WIDTH),
+        panel=round_up(screen.words, SIDE) * LANES,
+        members=LANES,
+        labels=LANES,
+        upper=LANES,
+        listed=room,
+        gaps=room,
+        errors=scored,
+        scores=scored * LANES,
+        near=room,
+        near_errors=room,
+        near_scores=room * LANES,
+        rivals=room,
+        rival_lanes=room,
+        doubted=LANES,
+        ahead=2 * CAPACITY,
+        tally=0,  # it is kept apart, for Python to read
+    )
+    *starts, words = accumulate(sizes, initial=0)
+    memory = aligned((team.size, words), np.float32)
+    return Arena(memory, Work(*starts), tallies(team), room, scored)
+
+
+def tallies(team: Team) -> Array:
+    """Each worker's counts, on cache lines of its own."""
+    return np.zeros((team.size, 16), np.int64)
 
 
 @inlined
 def workspace(arena: Arena, worker: int) -> Work:
-    base, start = at(arena.memory, worker * arena.memory.shape[1]), arena.starts
-    ints = pointer(base, np.int32)
+    expect(worker < len(arena.memory))
+    floats, starts = at(arena.memory, worker * arena.memory.shape[1]), arena.starts
+    ints = pointer(floats, np.int32)
     work = Work(
-        pointer(base, np.float64),
-        at(base, start[1]),
-        at(ints, start[2]),
-        at(ints, start[3]),
-        at(base, start[4]),
-        at(ints, start[5]),
-        at(base, start[6]),
-        at(base, start[7]),
-        at(base, start[8]),
-        at(ints, start[9]),
-        at(base, start[10]),
-        at(base, start[11]),
-        at(ints, start[12]),
-        at(ints, start[13]),
-        at(ints, start[14]),
-        pointer(at(base, start[15]), np.int64),
-        at(arena.tally, worker * 16),
+        row=pointer(at(floats, starts.row), np.float64),
+        panel=at(floats, starts.panel),
+        members=at(ints, starts.members),
+        labels=at(ints, starts.labels),
+        upper=at(floats, starts.upper),
+        listed=at(ints, starts.listed),
+        gaps=at(floats, starts.gaps),
+        errors=at(floats, starts.errors),
+        scores=at(floats, starts.scores),
+        near=at(ints, starts.near),
+        near_errors=at(floats, starts.near_errors),
+        near_scores=at(floats, starts.near_scores),
+        rivals=at(ints, starts.rivals),
+        rival_lanes=at(ints, starts.rival_lanes),
+        doubted=at(ints, starts.doubted),
+        ahead=pointer(at(floats, starts.ahead), np.int64),
+        tally=at(arena.tally, worker * arena.tally.shape[1]),
     )
     clear_queue(work.ahead)
     return work
+
+
+@inlined
+def fit_together(panels: Panels, table: Table) -> bool:
+    """Whether rows, codes and centres all have the widths of one screen."""
+    screen = panels.screen
+    rows_fit = (panels.rows.d == screen.d) & (panels.codes.shape[1] == screen.words * LANES)
+    rows_fit &= len(panels.row_codes) == 0 or panels.row_codes.shape == (
+        panels.rows.n,
+        screen.words,
+    )
+    return rows_fit & (table.exact.shape[1] == screen.d) & (table.codes.shape[1] == screen.words)
 
 
 @helper
@@ -105,7 +144,17 @@ def code_members(rows: Rows, screen: Screen, members: Pointer, x: Pointer, panel
         if lane + 4 < LANES:
             prefetch_row(rows, members[lane + 4])
         read_row(rows, members[lane], x)
-        encode(screen, x, 127, screen.step, ROW_BIAS, at(panel, lane), LANES)
+        encode_row(screen, x, at(panel, lane), LANES)
+
+
+@helper
+def _gather_members(row_codes: Array, members: Pointer, panel: Pointer) -> None:
+    """Reads up to a cache line past a code, which an aligned array has to spare."""
+    words = row_codes.shape[1]
+    for word in range(0, words, SIDE):
+        for lane in range(0, LANES, SIDE):
+            out = at(panel, word * LANES + lane)
+            transpose_square(at(row_codes, word), words, at(members, lane), out)
 
 
 @inlined
@@ -123,7 +172,10 @@ def open_panel(panels: Panels, p: int, work: Work) -> Pointer:
     list_members(panels, p, work.members)
     if len(panels.codes):
         return at(panels.codes, p * panels.codes.shape[1])
-    code_members(panels.rows, panels.screen, work.members, work.row, work.panel)
+    if len(panels.row_codes):
+        _gather_members(panels.row_codes, work.members, work.panel)
+    else:
+        code_members(panels.rows, panels.screen, work.members, work.row, work.panel)
     return work.panel
 
 
@@ -133,8 +185,12 @@ def want_panel(panels: Panels, p: int, work: Work) -> None:
     rows = panels.rows
     if p < len(panels.codes):
         want(work.ahead, address_of(at(panels.codes[p], 0)), 4 * panels.codes.shape[1])
+    elif len(panels.row_codes):
+        start, size = address_of(at(panels.row_codes, 0)), 4 * panels.row_codes.shape[1]
+        for place in range(p * LANES, min(p * LANES + LANES, len(panels.order))):
+            want(work.ahead, start + at(panels.order, place)[0] * size, size)
     elif len(panels.order):
-        for place in range(p * LANES, min(p * LANES + LANES, rows.n)):
+        for place in range(p * LANES, min(p * LANES + LANES, len(panels.order))):
             want_row(work.ahead, rows, at(panels.order, place)[0])
     elif p * LANES < rows.n and rows.stride == rows.row_bytes:
         want(work.ahead, row_address(rows, p * LANES), LANES * rows.stride)
@@ -142,6 +198,7 @@ def want_panel(panels: Panels, p: int, work: Work) -> None:
 
 @parallel
 def _store_panels(task: int, worker: int, size: int, panels: Panels, arena: Arena) -> None:
+    expect(panels.codes.shape[1] == panels.screen.words * LANES)
     work = workspace(arena, worker)
     for p in range(task * size, min(task * size + size, len(panels.codes))):
         list_members(panels, p, work.members)
@@ -156,18 +213,39 @@ def panel_bytes(n: int, screen: Screen) -> int:
     return panel_count(n) * LANES * screen.words * 4
 
 
-def panel_tasks(team: Team, panels: int, cycles_each: float) -> tuple[int, int, float]:
-    """The number of tasks, the panels in each, and the cycles in all."""
+def panel_tasks(team: Team, panels: int, cycles_each: float) -> tuple[int, float, int]:
+    """For :meth:`Team.run`: the number of tasks, the cycles in all, and the panels in each."""
     size = max(1, min(int(400_000 / cycles_each), panels // (8 * team.size)))
-    return ceil_div(panels, size), size, panels * cycles_each
+    return ceil_div(panels, size), panels * cycles_each, size
 
 
 def make_panels(
     team: Team, rows: Rows, screen: Screen, order: Array = NATURAL, stored: bool = False
 ) -> Panels:
     count = panel_count(len(order) or rows.n) if stored else 0
-    panels = Panels(rows, screen, order, aligned((count, screen.words * LANES), np.float32))
+    codes = aligned((count, screen.words * LANES), np.float32)
+    panels = Panels(rows, screen, order, codes, _NO_CODES)
     if stored:
-        tasks, size, cycles = panel_tasks(team, count, LANES * (rows.d + 30))
-        team.run(_store_panels, tasks, cycles, size, panels, make_arena(team, screen, 0))
+        work = panel_tasks(team, count, LANES * (rows.d + 30))
+        team.run(_store_panels, *work, panels, make_arena(team, screen, 0))
     return panels
+
+
+@parallel
+def _code_rows(
+    task: int, worker: int, size: int, rows: Rows, screen: Screen, arena: Arena, out: Array
+) -> None:
+    expect((out.shape == (rows.n, screen.words)) & (rows.d == screen.d))
+    x = workspace(arena, worker).row
+    for i in range(task * size * LANES, min((task + 1) * size * LANES, rows.n)):
+        prefetch_row(rows, min(i + 4, rows.n - 1))
+        read_row(rows, i, x)
+        encode_row(screen, x, at(out, i * screen.words), 1)
+
+
+def code_rows(team: Team, rows: Rows, screen: Screen) -> Array:
+    """Codes that lie row by row, for rows that will be put into panels in many orders."""
+    codes = aligned((rows.n, screen.words), np.float32)
+    work = panel_tasks(team, panel_count(rows.n), LANES * (rows.d + 30))
+    team.run(_code_rows, *work, rows, screen, make_arena(team, screen, 0), codes)
+    return codes

@@ -5,6 +5,11 @@ value near 2**40: squares cannot overflow a float32, and ``FLOOR`` is far below 
 A point's *code* is a column of 32-bit words: a header, then float32 values or groups of four
 bytes. A *panel* holds the codes of ``LANES`` rows side by side, one row in each lane.
 
+If a few values dwarf all the rest, the gain suits the rest, and those few lie beyond a float32.
+So every value is clamped, which brings no two points farther apart and keeps all lower bounds
+true. A row near or beyond the clamp has the error ``FAR``, which leaves it to the definition. Any
+other row is so far from a clamped centre that its upper bound is given up as ``FAR`` too.
+
 Throughout, u = 2**-24 is float32's rounding unit. docs/contract.md joins up the proofs.
 """
 
@@ -16,9 +21,9 @@ import numpy as np
 from ...arrays import Array, aligned, ceil_div, round_up
 from ..exact.measure import row_buffers
 from ..exact.rows import WIDTH, distance
-from ..runtime.compiler import helper, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, at, copy_bytes, load, load_first, pointer, store
+from ..simd.memory import Lanes, Pointer, at, copy_bytes, load, load_first, pointer, store
 from ..simd.target import CENTER_LEVELS, ROW_BIAS
 from ..simd.tile import ERROR, NORM, OFFSET, SCALE
 from ..simd.vector import absolute, bits, convert, greatest, maximum, minimum, splat, total
@@ -33,6 +38,12 @@ ROUNDING = 2.0**-22
 NORM_SHRINK = 1 - 2.0**-20
 #: Rounds a shift up past the rounding of its root, of its cast, and of a bound it is added to.
 OUTWARD = 1 + 2.0**-20
+#: Stands for infinity: beyond any distance between codes, and still finite when squared.
+FAR = 2.0**60
+#: The largest value of a code, of a row that has bounds, and of an upper bound that is kept.
+CLAMP, ORDINARY, TRUSTED = 2.0**52, 2.0**46, 2.0**51
+#: With more columns, clamped codes could be ``FAR`` apart, so no value may need clamping.
+MAX_CLAMPED_COLUMNS = 1 << 12
 #: With more columns the byte products could overflow an int32.
 MAX_INTEGER_COLUMNS = 1 << 15
 
@@ -61,17 +72,32 @@ def make_screen(origin: Array, magnitude: float, integer: bool, step: float = 0.
     return Screen(integer, d, header, header + depth, padded, gain, step * gain, slack)
 
 
+def covers(screen: Screen, magnitude: float) -> bool:
+    """Whether values of this size are all ordinary."""
+    return 2 * magnitude * screen.gain <= ORDINARY
+
+
+@inlined
+def to_whole(value: Lanes) -> Lanes:
+    """The nearest integer, for small float32 values."""
+    return (value + 1.5 * 2**23) - 1.5 * 2**23
+
+
 @helper
 def encode(
     screen: Screen, x: Pointer, levels: int, step: float, bias: int, code: Pointer, stride: int
-) -> None:
-    """Write the code of the row in ``x``, which is used up, to every ``stride``-th word."""
+) -> bool:
+    """Write the code of the point in ``x``, which is used up, to every ``stride``-th word.
+
+    Returns whether it is ordinary.
+    """
     staged = pointer(x, np.float32)
     squares = peak = splat(np.float32(0), WIDTH)
     for j in range(0, screen.d, WIDTH):
         value = convert(
             (load(x, j, WIDTH) - load(screen.origin, j, WIDTH)) * screen.gain, np.float32
         )
+        value = minimum(maximum(value, -CLAMP), CLAMP)
         store(staged, j, value)
         squares += value * value
         peak = maximum(peak, absolute(value))
@@ -84,13 +110,15 @@ def encode(
         for j in range(0, screen.d, WIDTH):
             value = load(staged, j, WIDTH)
             level = minimum(maximum(value * inverse, -levels - (step > 0)), levels)
-            level = (level + 1.5 * 2**23) - 1.5 * 2**23  # to the nearest integer
+            level = to_whole(level)
             miss = value - level * scale
             residual += miss * miss
             whole = convert(level, np.int32)
             norm += whole * whole
             plain += whole
             store(pointer(x, np.uint8), j, convert(whole + bias, np.uint8))
+        # The residual's root errs by (d / 32 + 4) u, and ROUNDING has u |x| left over. So a byte
+        # code's ERROR is at least 100 u above the truth, which covers the roundings of its uses.
         error += np.sqrt(total(residual)) * (1 + screen.slack)
         code[SCALE * stride] = scale
         code[NORM * stride] = np.float64(scale) * scale * total(norm) * NORM_SHRINK
@@ -99,6 +127,19 @@ def encode(
     source, words = pointer(x, np.int32), pointer(at(code, screen.header * stride), np.int32)
     for j in range(screen.words - screen.header):
         words[j * stride] = source[j]
+    return not bits(peak > ORDINARY)
+
+
+@inlined
+def encode_row(screen: Screen, x: Pointer, code: Pointer, stride: int) -> None:
+    if not encode(screen, x, 127, screen.step, ROW_BIAS, code, stride):
+        code[ERROR * stride] = FAR
+
+
+@inlined
+def to_screen(screen: Screen, squared: float) -> float:
+    """At least the length in screen space that the definition computed as ``squared``."""
+    return min(math.sqrt(squared) * screen.gain * OUTWARD + FLOOR, FAR)
 
 
 class Table(NamedTuple):
@@ -123,6 +164,7 @@ def _update(
     buffers: Array,
 ) -> None:
     k, d = centers.shape
+    expect((table.exact.shape == centers.shape) & (d == screen.d) & (len(table.codes) == k))
     x = at(buffers[worker], 0)
     for c in range(task * size, min(task * size + size, k)):
         new, old, code = at(centers, c * d), at(table.exact, c * d), at(table.codes[c], 0)
@@ -135,11 +177,10 @@ def _update(
         if not differs:
             continue
         if not first_time:
-            table.drift[c] = math.sqrt(distance(new, old, d)) * screen.gain * OUTWARD + FLOOR
+            table.drift[c] = to_screen(screen, distance(new, old, d))
         copy_bytes(pointer(old, np.uint8), pointer(new, np.uint8), 8 * d)
         encode(screen, x, CENTER_LEVELS, 0.0, 0, code, 1)
         if screen.integer:
-            code[ERROR] *= 1 + 4 * screen.slack
             pointer(code, np.int32)[OFFSET] *= -ROW_BIAS
             ratios[c] = min(code[ERROR] / np.sqrt(code[NORM]), 2.0**40)
         else:

@@ -28,15 +28,13 @@ from ..simd.vector import (
 )
 from .ahead import clear_queue, want_row
 from .panels import CHUNK, EXACT, SCREENED, Work
-from .screen import Screen, Table
+from .screen import FAR, TRUSTED, Screen, Table
 
 #: An integer score is low by at most 25 u (|x|² + |c|²), and |c|² <= 2 |x|² + 2 distance².
 #: This is 128 u, for the 75 u |x|²; the slack takes the 50 u distance².
 FUZZ = 2.0**-17
 #: See :func:`shortlist`.
 RIVALRY = 4.0
-#: Beyond any distance in screen space, and still finite when squared.
-FAR = 2.0**60
 
 
 @inlined
@@ -49,7 +47,8 @@ def row_errors(screen: Screen, panel: Pointer) -> tuple[Lanes, Lanes]:
 @inlined
 def upper_bound(score: Lanes, fuzz: Lanes, error: Lanes, slack: float) -> Lanes:
     """``error`` is e + f."""
-    return (sqrt(maximum(score + fuzz, 0)) + error) * (1 + slack)
+    upper = (sqrt(maximum(score + fuzz, 0)) + error) * (1 + slack)
+    return where(upper < TRUSTED, upper, FAR)
 
 
 @inlined
@@ -61,6 +60,17 @@ def lower_bound(score: Lanes, error: Lanes, slack: float) -> Lanes:
 def horizon(upper: Lanes, error: Lanes, slack: float) -> Lanes:
     """A centre with sqrt(score) > horizon + f has a lower bound above ``upper``."""
     return (upper + error) * (1 + 2 * slack)
+
+
+@inlined
+def gap_from_excess(excess: Lanes, widest: float, slack: float) -> Lanes:
+    """A lower bound on sqrt(score) - radius in every lane, from one on score - radius².
+
+    If score - radius² >= s > 0, then sqrt(score) - radius is at least
+    s / (sqrt(radius² + s) + radius), which falls as the radius grows: take the widest.
+    """
+    excess = maximum(excess, 0)
+    return excess / (sqrt(excess + widest * widest) + widest) * (1 - 2 * slack)
 
 
 @helper
@@ -113,18 +123,17 @@ def sweep(
         least = score(screen, table, panel, listed, count, scores, errors, work)
         both = error
         if screen.integer:
-            # Whichever centre scored least, its length is at most |x| + distance.
+            # Whichever centre scored least, its length is at most |x| + distance. Shrunken norms
+            # and roundings take under 40 u from that, which the centre's ERROR has to spare.
             length = sqrt(fuzz * (1 / FUZZ)) + sqrt(maximum(least + fuzz, 0))
-            both += minimum(length * (table.worst[1] * (1 + slack)), table.worst[0])
+            both += minimum(length * table.worst[1], table.worst[0])
         upper = minimum(upper, upper_bound(least, fuzz, both, slack))
-        reach = horizon(upper, error, slack)
-        limits, widest = reach * reach, greatest(reach)
+        radius = horizon(upper, error, slack)
+        limits, widest = radius * radius, greatest(radius)
         found = near
         for block in range(0, count, 16):
-            # If score - reach² >= s > 0 in every lane, then sqrt(score) - reach is at least
-            # s / (sqrt(reach² + s) + reach), which falls as reach grows: take the widest.
-            excess = maximum(least_excess(at(scores, block * LANES), limits), 0)
-            gap = excess / (sqrt(excess + widest * widest) + widest) * (1 - 2 * slack)
+            excess = least_excess(at(scores, block * LANES), limits)
+            gap = gap_from_excess(excess, widest, slack)
             gap -= load(errors, block, 16)
             store(work.gaps, first + block, gap)
             chosen = (gap <= 0) & (lane_numbers(16) < count - block)
@@ -151,25 +160,48 @@ def shortlist(
 
     Their rows are queued for prefetch, so it pays to score another panel before :func:`resolve`.
     """
+    return shortlist_since(rows, screen, table, panel, work, near, labels, 0)
+
+
+@inlined
+def shortlist_since(
+    rows: Rows,
+    screen: Screen,
+    table: Table,
+    panel: Pointer,
+    work: Work,
+    near: int,
+    labels: Pointer,
+    settled: int,
+) -> int:
+    """:func:`shortlist`, where the lanes ``settled`` have labels whose centres stood still.
+
+    Such a centre still beats every other that stood still.
+    """
     upper, error = load(work.upper, 0, LANES), load(panel, ERROR * LANES, LANES)
-    reach = horizon(upper, error, screen.slack)
+    radius = horizon(upper, error, screen.slack)
     if screen.integer and near > 1:
         # A row's error is the same for two rivals c and w, and changes the difference of their
         # squared distances by at most 2 e |c - w| <= 4 e longest. Without that error, the
-        # distance to the best rival is at most upper - e.
+        # distance to the best rival is at most upper - e. Neither term needs a margin: e has 100 u
+        # to spare for the 12 u that ``longest`` may lack, and upper - e has 90 u of upper.
         norm = own_error = np.float32(0)
         for slot in range(near):
             norm = max(norm, at(table.codes, work.near[slot] * screen.words)[NORM])
             own_error = max(own_error, work.near_errors[slot])
         longest, coded = np.sqrt(norm) + own_error, upper - error
-        reach = minimum(
-            reach, sqrt(coded * coded + error * (RIVALRY * longest)) * (1 + 2 * screen.slack)
-        )
-    winners = splat(np.int32(0), LANES)
+        narrower = minimum(radius, sqrt(coded * coded + error * (RIVALRY * longest)))
+        radius = where(upper < FAR, narrower, radius)
+    winners = before = splat(np.int32(0), LANES)
+    if settled:
+        before = load(labels, 0, LANES)
+    unsettled = (splat(np.int32(settled), LANES) >> lane_numbers(LANES) & 1) == 0
     seen = contested = 0
     for slot in range(near):
-        limit = reach + work.near_errors[slot]
+        limit = radius + work.near_errors[slot]
         possible = load(work.near_scores, slot * LANES, LANES) <= limit * limit
+        if settled and table.drift[work.near[slot]] == 0:
+            possible &= unsettled | (before == work.near[slot])
         winners = where(possible, work.near[slot], winners)
         lanes = bits(possible)
         work.rivals[slot], work.rival_lanes[slot] = work.near[slot], lanes
@@ -216,6 +248,17 @@ def decide(
     resolve(
         rows, table, work, near, shortlist(rows, screen, table, panel, work, near, labels), labels
     )
+
+
+@inlined
+def list_owners(work: Work, labels: Pointer) -> int:
+    """List the distinct labels of a panel."""
+    count, left = 0, (1 << LANES) - 1
+    while left:
+        work.listed[count] = labels[lowest_bit(left)]
+        left &= bits(load(labels, 0, LANES) != work.listed[count])
+        count += 1
+    return count
 
 
 @inlined

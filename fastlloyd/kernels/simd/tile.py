@@ -4,6 +4,7 @@ Rows run across the lanes and each centre's words are broadcast, so the centres 
 and no result needs reducing across lanes. A score is the squared distance between two codes.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -21,23 +22,23 @@ ERROR, SCALE, NORM, OFFSET = range(4)
 HEAD, TAIL = 0, 1
 
 _F32 = ir.FloatType()
-_FLOATS, _INTS = (ir.VectorType(kind, REGISTER_LANES) for kind in (_F32, I32))
+_FLOATS, INTS = (ir.VectorType(kind, REGISTER_LANES) for kind in (_F32, I32))
 _BYTES = ir.VectorType(ir.IntType(8), 4 * REGISTER_LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * REGISTER_LANES)
-_PARTS = range(0, LANES, REGISTER_LANES)
+PARTS = range(0, LANES, REGISTER_LANES)
 
 
-def _slot(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
+def slot_as(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
     offset = I64(offset) if isinstance(offset, int) else offset
     return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
 
 
-def _load(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
-    return builder.load(_slot(builder, start, offset, kind), align=4)
+def load_as(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
+    return builder.load(slot_as(builder, start, offset, kind), align=4)
 
 
-def _spread(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
-    return broadcast(builder, _load(builder, start, offset, kind.element), kind.count)
+def spread_as(builder: Any, start: Any, offset: Any, kind: Any) -> Any:
+    return broadcast(builder, load_as(builder, start, offset, kind.element), kind.count)
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -50,13 +51,13 @@ def _add_square(builder: Any, total: Any, x: Any, c: Any) -> Any:
     return _multiply_add(builder, difference, difference, total)
 
 
-def _add_byte_products(builder: Any, total: Any, x: Any, c: Any) -> Any:
+def add_byte_products(builder: Any, total: Any, x: Any, c: Any) -> Any:
     if "vpdpbusd" not in BYTE_DOT or LLVM_VERSION >= 22:  # before, it took bytes four to a lane
         x, c = builder.bitcast(x, _BYTES), builder.bitcast(c, _BYTES)
     if BYTE_DOT == "sdot":
-        return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", _INTS, total, x, c)
+        return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", INTS, total, x, c)
     if BYTE_DOT != "pmaddubsw":
-        return call(builder, f"llvm.x86.{BYTE_DOT}", _INTS, total, x, c)
+        return call(builder, f"llvm.x86.{BYTE_DOT}", INTS, total, x, c)
     multiply, widen = (
         ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
         if AVX512
@@ -64,53 +65,53 @@ def _add_byte_products(builder: Any, total: Any, x: Any, c: Any) -> Any:
     )
     pairs = call(builder, f"llvm.x86.{multiply}", _SHORTS, x, c)
     ones = ir.Constant(_SHORTS, [1] * _SHORTS.count)
-    return builder.add(total, call(builder, f"llvm.x86.{widen}", _INTS, pairs, ones))
+    return builder.add(total, call(builder, f"llvm.x86.{widen}", INTS, pairs, ones))
 
 
 def _integer_score(builder: Any, total: Any, panel: Any, part: int, code: Any) -> Any:
-    scale, norm = (_load(builder, panel, word * LANES + part, _FLOATS) for word in (SCALE, NORM))
+    scale, norm = (load_as(builder, panel, word * LANES + part, _FLOATS) for word in (SCALE, NORM))
     scale = builder.fmul(scale, ir.Constant(_FLOATS, [-2.0] * REGISTER_LANES))
     cross = builder.fmul(builder.sitofp(total, _FLOATS), scale)
-    score = _multiply_add(builder, cross, _spread(builder, code, SCALE, _FLOATS), norm)
-    return builder.fadd(score, _spread(builder, code, NORM, _FLOATS))
+    score = _multiply_add(builder, cross, spread_as(builder, code, SCALE, _FLOATS), norm)
+    return builder.fadd(score, spread_as(builder, code, NORM, _FLOATS))
 
 
 def _emit_tiles(builder: Any, integer: bool, args: Any, lowest: list[Any]) -> None:
     _, panel, codes, words, listed, count, scores, errors, ahead = args
-    kind, accumulate = (_INTS, _add_byte_products) if integer else (_FLOATS, _add_square)
-    totals = [[cgutils.alloca_once(builder, kind) for _ in _PARTS] for _ in range(STEP)]
+    kind, accumulate = (INTS, add_byte_products) if integer else (_FLOATS, _add_square)
+    totals = [[cgutils.alloca_once(builder, kind) for _ in PARTS] for _ in range(STEP)]
     last = builder.sub(count, I64(1))
     with cgutils.for_range_slice(builder, I64(0), count, I64(STEP)) as (first, _):
         centers = []
         for s in range(STEP):
             position = call(builder, "llvm.smin.i64", I64, builder.add(first, I64(s)), last)
-            center = builder.sext(_load(builder, listed, position, I32), I64)
+            center = builder.sext(load_as(builder, listed, position, I32), I64)
             centers.append(builder.gep(codes, [builder.mul(center, words)]))
-            start = _spread(builder, centers[s], OFFSET, kind) if integer else kind(None)
+            start = spread_as(builder, centers[s], OFFSET, kind) if integer else kind(None)
             for total in totals[s]:
                 builder.store(start, total)
         header = I64(OFFSET + 1 if integer else 1)
-        head, tail = (_load(builder, ahead, end, I64) for end in (HEAD, TAIL))
+        head, tail = (load_as(builder, ahead, end, I64) for end in (HEAD, TAIL))
         head = builder.sub(head, header)
-        builder.store(builder.add(head, words), _slot(builder, ahead, HEAD, I64))
+        builder.store(builder.add(head, words), slot_as(builder, ahead, HEAD, I64))
         with cgutils.for_range(builder, words, start=header) as word:
             wanted = call(builder, "llvm.smin.i64", I64, builder.add(head, word.index), tail)
-            emit_prefetch(builder, _load(builder, ahead, wanted, cgutils.voidptr_t))
+            emit_prefetch(builder, load_as(builder, ahead, wanted, cgutils.voidptr_t))
             line = builder.gep(panel, [builder.mul(word.index, I64(LANES))])
-            rows = [_load(builder, line, part, kind) for part in _PARTS]
+            rows = [load_as(builder, line, part, kind) for part in PARTS]
             for code, own_totals in zip(centers, totals, strict=True):
-                value = _spread(builder, code, word.index, kind)
+                value = spread_as(builder, code, word.index, kind)
                 for x, total in zip(rows, own_totals, strict=True):
                     builder.store(accumulate(builder, builder.load(total), x, value), total)
         out = builder.gep(scores, [builder.mul(first, I64(LANES))])
         for s, code in enumerate(centers):
-            error = _slot(builder, errors, builder.add(first, I64(s)), _F32)
-            builder.store(_load(builder, code, ERROR, _F32), error)
-            for part, total, low in zip(_PARTS, totals[s], lowest, strict=True):
+            error = slot_as(builder, errors, builder.add(first, I64(s)), _F32)
+            builder.store(load_as(builder, code, ERROR, _F32), error)
+            for part, total, low in zip(PARTS, totals[s], lowest, strict=True):
                 score = builder.load(total)
                 if integer:
                     score = _integer_score(builder, score, panel, part, code)
-                builder.store(score, _slot(builder, out, s * LANES + part, _FLOATS), align=4)
+                builder.store(score, slot_as(builder, out, s * LANES + part, _FLOATS), align=4)
                 builder.store(smaller(builder, score, builder.load(low)), low)
 
 
@@ -135,7 +136,7 @@ def score_tiles(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         infinity = ir.Constant(_FLOATS, [float("inf")] * REGISTER_LANES)
-        lowest = [cgutils.alloca_once_value(builder, infinity) for _ in _PARTS]
+        lowest = [cgutils.alloca_once_value(builder, infinity) for _ in PARTS]
         with builder.if_else(args[0]) as (as_bytes, as_floats):
             with as_bytes:
                 if BYTE_DOT:
@@ -154,6 +155,18 @@ def score_tiles(
     return Vector(types.float32, LANES)(*arguments), generate
 
 
+def reduce_each(builder: Any, vectors: list[Any], join: Callable[..., Any]) -> Any:
+    """Join the lanes of each of 16 vectors of 16, into one lane of the result."""
+    for half in (8, 4, 2, 1):  # lanes with this bit clear reduce one vector, the rest another
+        kept = [lane + 16 * bool(lane & half) for lane in range(16)]
+        crossed = [pick ^ half for pick in kept]
+        vectors = [
+            join(builder, shuffle(builder, a, b, kept), shuffle(builder, a, b, crossed))
+            for a, b in zip(vectors[:half], vectors[half:], strict=True)
+        ]
+    return vectors[0]
+
+
 @intrinsic
 def least_excess(_: Any, scores: Any, limits: Any) -> Any:
     """For each of 16 score vectors, the least of ``score - limits`` over its lanes."""
@@ -161,18 +174,11 @@ def least_excess(_: Any, scores: Any, limits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vectors = []
         for i in range(16):
-            value = builder.fsub(_load(builder, args[0], i * LANES, args[1].type), args[1])
+            value = builder.fsub(load_as(builder, args[0], i * LANES, args[1].type), args[1])
             if LANES == 32:
                 halves = (shuffle(builder, value, value, range(h, h + 16)) for h in (0, 16))
                 value = smaller(builder, *halves)
             vectors.append(value)
-        for half in (8, 4, 2, 1):  # lanes with this bit clear reduce one vector, the rest another
-            kept = [lane + 16 * bool(lane & half) for lane in range(16)]
-            crossed = [pick ^ half for pick in kept]
-            vectors = [
-                smaller(builder, shuffle(builder, a, b, kept), shuffle(builder, a, b, crossed))
-                for a, b in zip(vectors[:half], vectors[half:], strict=True)
-            ]
-        return vectors[0]
+        return reduce_each(builder, vectors, smaller)
 
     return Vector(types.float32, 16)(scores, limits), generate

@@ -1,0 +1,87 @@
+"""Drawing a few distinct rows from every cell at once, by priority sampling.
+
+A row's priority is weight x distance / u, where u in (0, 1] is a hash of the distance, and a cell
+takes its rows of highest priority (Duffield, Lund and Thorup 2007). Copies of a row lie at one
+distance from the cell's centre, so only the best row at each distance counts. No row needs a
+random number of its own, and the best of a whole are among the best of its parts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ..runtime.compiler import expect, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import at, prefetch
+from ..simd.vector import reinterpret
+from .grouping import group_by
+
+_MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+_LOW_32, _LOW_52 = (1 << 32) - 1, (1 << 52) - 1
+
+
+class Entrants(NamedTuple):
+    """Rows, in increasing order."""
+
+    cells: Array  # int32
+    distances: Array  # to the cell's centre
+    weights: Array  # or empty
+
+
+@inlined
+def _priority(entrants: Entrants, i: int, salt: int) -> float:
+    distance = entrants.distances[i]
+    state = reinterpret(distance, np.int64) ^ salt
+    for mixer in _MIXERS:
+        state *= mixer
+        state ^= state >> 32 & _LOW_32
+    mass = distance * entrants.weights[i] if len(entrants.weights) else distance
+    return mass / (((state & _LOW_52) + 1) * 2.0**-52)
+
+
+@parallel
+def _draw(
+    cell: int,
+    worker: int,
+    entrants: Entrants,
+    groups: tuple[Array, Array],
+    salt: int,
+    slots: Array,
+    winners: Array,
+    priorities: Array,
+) -> None:
+    """Keep the cell's slots in order of priority. They start out empty, at priority 0."""
+    order, starts = groups
+    expect((len(entrants.distances) == len(order)) & (len(slots) == len(starts)))
+    expect((len(winners) == slots[-1]) & (len(priorities) == slots[-1]))
+    first, last = slots[cell], slots[cell + 1] - 1
+    for place in range(starts[cell], starts[cell + 1] if first <= last else 0):
+        i = order[place]
+        prefetch(at(entrants.distances, order[min(place + 24, len(order) - 1)]))
+        priority = _priority(entrants, i, salt)
+        if priority <= priorities[last]:
+            continue
+        slot = (
+            first  # the one that makes way: a row at the same distance, else an empty or the last
+        )
+        while slot < last and winners[slot] >= 0:
+            if entrants.distances[winners[slot]] == entrants.distances[i]:
+                break
+            slot += 1
+        if priority <= priorities[slot]:
+            continue
+        while slot > first and priorities[slot - 1] < priority:
+            winners[slot], priorities[slot] = winners[slot - 1], priorities[slot - 1]
+            slot -= 1
+        winners[slot], priorities[slot] = i, priority
+
+
+def draw_by_priority(team: Team, entrants: Entrants, quotas: Array, salt: int) -> Array:
+    """For one cell after another, its quota of rows, best first; -1 where it has no more."""
+    slots = np.concatenate(([0], np.cumsum(quotas, dtype=np.int64)))
+    winners, priorities = np.full(slots[-1], -1), np.zeros(slots[-1])
+    groups = group_by(team, entrants.cells, len(quotas))
+    cycles = 20 * len(entrants.cells) + 4 * float(np.square(quotas, dtype=np.float64).sum())
+    team.run(_draw, len(quotas), cycles, entrants, groups, salt, slots, winners, priorities)
+    return winners

@@ -1,0 +1,166 @@
+"""Searches in which the rows of each cell look only at that cell's list of centres."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, aligned
+from ..exact.grouping import group_by
+from ..runtime.compiler import expect, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import at, copy_bytes, load, pointer, store
+from ..simd.target import LANES
+from ..simd.vector import lane_numbers, where
+from .panels import (
+    Arena,
+    Panels,
+    Work,
+    fit_together,
+    open_panel,
+    panel_tasks,
+    want_panel,
+    workspace,
+)
+from .screen import Table
+from .search import panel_cycles
+from .sweep import forget_upper, resolve, shortlist, sweep
+
+#: The label of a lane that only fills a panel, and of a row whose cell lists no centre.
+UNLABELLED = -1
+
+
+class Choices(NamedTuple):
+    """The rows of cell ``c`` choose among ``centers[starts[c]:starts[c + 1]]``."""
+
+    starts: Array  # int64
+    centers: Array  # int32
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.starts)
+
+
+def runs_of(counts: Array) -> Choices:
+    """Each cell has the next ``counts[c]`` centres."""
+    starts = np.concatenate(([0], np.cumsum(counts, dtype=np.int64)))
+    return Choices(starts, np.arange(starts[-1], dtype=np.int32))
+
+
+def listed_by_cell(cells: Array, count: int) -> Choices:
+    """Each of ``count`` cells has the centres that lie in it."""
+    starts = runs_of(np.bincount(cells, minlength=count)).starts
+    return Choices(starts, np.argsort(cells, kind="stable").astype(np.int32))
+
+
+def rows_of(table: Array) -> Choices:
+    """Each cell has a row of a table of centres."""
+    return Choices(np.arange(len(table) + 1) * table.shape[1], table.ravel())
+
+
+class Grouping(NamedTuple):
+    """Panels that each hold rows of one cell. A cell with no choices has none."""
+
+    order: Array  # the row in each lane; a cell's last row fills up its last panel
+    cells: Array  # of each panel
+    sizes: Array  # the lanes of each panel that are not filling
+
+
+@parallel
+def _fill(
+    task: int, worker: int, size: int, rows: Array, firsts: Array, grouping: Grouping
+) -> None:
+    expect((len(grouping.order) == len(firsts) * LANES) & (len(grouping.sizes) == len(firsts)))
+    for p in range(task * size, min(task * size + size, len(firsts))):
+        for lane in range(LANES):
+            grouping.order[p * LANES + lane] = rows[firsts[p] + min(lane, grouping.sizes[p] - 1)]
+
+
+def group_into_panels(team: Team, cells: Array, choices: Choices) -> Grouping:
+    """``cells`` has the cell of each row."""
+    rows, starts = group_by(team, cells, len(choices.starts) - 1)
+    counts = (np.diff(starts) + LANES - 1) // LANES * (choices.counts > 0)
+    owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    firsts = (starts[:-1] - (counts.cumsum() - counts) * LANES)[owners]
+    firsts += np.arange(len(owners)) * LANES
+    sizes = np.minimum(starts[1:][owners] - firsts, LANES).astype(np.int32)
+    grouping = Grouping(np.empty(len(owners) * LANES, np.int32), owners, sizes)
+    team.run(_fill, *panel_tasks(team, len(owners), 2 * LANES), rows, firsts, grouping)
+    return grouping
+
+
+def cells_as_labels(grouping: Grouping) -> Array:
+    """Each lane's cell."""
+    labels = aligned((len(grouping.order),), np.int32)
+    by_panel = labels.reshape(-1, LANES)
+    by_panel[:] = grouping.cells[:, None]
+    partial = np.flatnonzero(grouping.sizes < LANES)
+    filling = np.arange(LANES) >= grouping.sizes[partial, None]
+    by_panel[partial] = np.where(filling, UNLABELLED, by_panel[partial])
+    return labels
+
+
+@inlined
+def list_choices(work: Work, choices: Choices, cell: int, room: int) -> int:
+    """Copy a cell's choices to ``work.listed``, and count them."""
+    first = choices.starts[cell]
+    count = choices.starts[cell + 1] - first
+    expect((count <= room) & (first + count <= len(choices.centers)))
+    source = pointer(at(choices.centers, first), np.uint8)
+    copy_bytes(pointer(work.listed, np.uint8), source, 4 * count)
+    return count
+
+
+@parallel
+def _label(
+    task: int,
+    worker: int,
+    size: int,
+    panels: Panels,
+    grouping: Grouping,
+    choices: Choices,
+    table: Table,
+    arena: Arena,
+    labels: Array,
+) -> None:
+    expect(fit_together(panels, table) & (len(labels) == len(grouping.cells) * LANES))
+    work = workspace(arena, worker)
+    near, contested, own = 0, 0, work.labels
+    for p in range(task * size, min(task * size + size, len(grouping.cells))):
+        count = list_choices(work, choices, grouping.cells[p], arena.room)
+        want_panel(panels, p + 1, work)
+        panel = open_panel(panels, p, work)
+        forget_upper(work)
+        found = sweep(panels.screen, table, panel, work, 0, count, 0, False)
+        resolve(panels.rows, table, work, near, contested, own)
+        near, own = found, at(labels, p * LANES)
+        contested = shortlist(panels.rows, panels.screen, table, panel, work, near, own)
+        real = grouping.sizes[p]
+        contested &= (1 << real) - 1
+        store(own, 0, where(lane_numbers(LANES) < real, load(own, 0, LANES), UNLABELLED))
+    resolve(panels.rows, table, work, near, contested, own)
+
+
+def label_confined(
+    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, arena: Arena
+) -> Array:
+    """Each lane's nearest centre among its cell's choices."""
+    labels = aligned((len(grouping.order),), np.int32)
+    cost = panel_cycles(panels.screen, choices.counts[grouping.cells].mean())
+    work = panel_tasks(team, len(grouping.cells), cost)
+    team.run(_label, *work, panels, grouping, choices, table, arena, labels)
+    return labels
+
+
+@parallel
+def _spread_out(task: int, worker: int, size: int, order: Array, labels: Array, out: Array) -> None:
+    expect(len(labels) == len(order))
+    for lane in range(task * size * LANES, min((task + 1) * size * LANES, len(order))):
+        if labels[lane] != UNLABELLED:
+            out[order[lane]] = labels[lane]
+
+
+def in_row_order(team: Team, grouping: Grouping, labels: Array, n: int) -> Array:
+    out = np.full(n, UNLABELLED, np.int32)
+    work = panel_tasks(team, len(grouping.cells), 3 * LANES)
+    team.run(_spread_out, *work, grouping.order, labels, out)
+    return out

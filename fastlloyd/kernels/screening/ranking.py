@@ -1,0 +1,180 @@
+"""The m nearest centres of every row, in order.
+
+The screen finds a radius that surely holds m centres, and the definition ranks all that may lie
+inside it. The centres are dealt into piles; if the best of m piles are inside, m centres are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, aligned
+from ..exact.rows import Rows, distance, read_row
+from ..exact.sorting import sort_by_distance
+from ..runtime.compiler import expect, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Lanes, Pointer, append_chosen, at, load, store
+from ..simd.target import LANES
+from ..simd.vector import bits, lane_numbers, maximum, minimum, reinterpret, splat, where
+from .confined import Choices, Grouping, list_choices
+from .panels import (
+    CHUNK,
+    EXACT,
+    Arena,
+    Panels,
+    Work,
+    fit_together,
+    make_arena,
+    open_panel,
+    panel_tasks,
+    workspace,
+)
+from .screen import FAR, Screen, Table
+from .search import panel_cycles
+from .sweep import horizon, row_errors, score, upper_bound
+
+#: With this many piles for each centre wanted, the radius holds about 15% more than m.
+_PILES_EACH, _LEAST_PILES = 4, 32
+_BISECTIONS = 14
+
+
+class Ranking(NamedTuple):
+    labels: Array  # (n, m), int32
+    distances: Array  # (n, m), or (0, m) if they are not wanted
+
+
+class _Buffers(NamedTuple):
+    """For each worker."""
+
+    piles: Array  # (workers, piles, 2, LANES): the best score, and its centre's error
+    names: Array  # a row's candidates, and as much room again to sort them
+    distances: Array
+
+
+@inlined
+def _deal(
+    screen: Screen, table: Table, panel: Pointer, work: Work, count: int, piles: Array
+) -> int:
+    """Score the listed centres. Leave upper bounds on the best of each pile, and count the piles."""
+    used, pile = min(len(piles), count), 0
+    for first in range(0, count, CHUNK):
+        size, scores = min(CHUNK, count - first), at(work.scores, first * LANES)
+        score(
+            screen, table, panel, at(work.listed, first), size, scores, at(work.errors, first), work
+        )
+        for slot in range(first, first + size):
+            best, value = at(piles, 2 * pile * LANES), load(work.scores, slot * LANES, LANES)
+            error = splat(work.errors[slot], LANES)
+            if slot >= used:
+                error = where(value < load(best, 0, LANES), error, load(best, LANES, LANES))
+                value = minimum(value, load(best, 0, LANES))
+            store(best, 0, value)
+            store(best, LANES, error)
+            pile = pile + 1 if pile + 1 < used else 0
+    error, fuzz = row_errors(screen, panel)
+    for pile in range(used):
+        best = at(piles, 2 * pile * LANES)
+        both = error + load(best, LANES, LANES)
+        store(best, 0, upper_bound(load(best, 0, LANES), fuzz, both, screen.slack))
+    return used
+
+
+@inlined
+def _radius(piles: Array, used: int, m: int) -> Lanes:
+    """For each lane, a bound that ``m`` piles, or all, do not exceed. Bisects on the floats' bits."""
+    lowest, highest = splat(np.float32(FAR), LANES), splat(np.float32(0), LANES)
+    for pile in range(used):
+        upper = load(piles, 2 * pile * LANES, LANES)
+        lowest, highest = minimum(lowest, upper), maximum(highest, upper)
+    low, high = reinterpret(lowest, np.int32), reinterpret(highest, np.int32)
+    for _ in range(_BISECTIONS if m < used else 0):
+        middle, inside = low + ((high - low) >> 1), splat(np.int32(0), LANES)
+        for pile in range(used):
+            upper = reinterpret(load(piles, 2 * pile * LANES, LANES), np.int32)
+            inside = where(upper <= middle, inside + 1, inside)
+        low, high = where(inside < m, middle, low), where(inside < m, high, middle)
+    return reinterpret(high, np.float32)
+
+
+@inlined
+def _list_rivals(work: Work, count: int, radius: Lanes) -> int:
+    """List the centres that may lie within the horizon ``radius`` of some lane, with the lanes."""
+    found = 0
+    for slot in range(count):
+        limit = radius + work.errors[slot]
+        lanes = bits(load(work.scores, slot * LANES, LANES) <= limit * limit)
+        work.rivals[found], work.rival_lanes[found] = work.listed[slot], lanes
+        found += lanes != 0
+    return found
+
+
+@inlined
+def _rank_lane(
+    rows: Rows, table: Table, work: Work, rivals: int, lane: int, names: Pointer, values: Pointer
+) -> int:
+    """Sort one lane's rivals by the definition, and count them."""
+    count = 0
+    for block in range(0, rivals, 16):
+        wanted = (load(work.rival_lanes, block, 16) & (1 << lane)) != 0
+        count = append_chosen(names, count, block, wanted & (lane_numbers(16) < rivals - block))
+    read_row(rows, work.members[lane], work.row)
+    for place in range(count):
+        names[place] = work.rivals[names[place]]
+        values[place] = distance(work.row, at(table.exact, names[place] * rows.d), rows.d)
+    work.tally[EXACT] += count
+    sort_by_distance(values, names, count)
+    return count
+
+
+@parallel
+def _rank(
+    task: int,
+    worker: int,
+    size: int,
+    search: tuple[Panels, Grouping, Choices],
+    table: Table,
+    arena: Arena,
+    buffers: _Buffers,
+    out: Ranking,
+) -> None:
+    panels, grouping, choices = search
+    expect(fit_together(panels, table) & (len(out.labels) == panels.rows.n))
+    expect((arena.scored == arena.room) & (buffers.names.shape[1] >= 2 * arena.room))
+    work, screen, m = workspace(arena, worker), panels.screen, out.labels.shape[1]
+    piles = buffers.piles[worker]
+    names, values = at(buffers.names[worker], 0), at(buffers.distances[worker], 0)
+    for p in range(task * size, min(task * size + size, len(grouping.cells))):
+        count = list_choices(work, choices, grouping.cells[p], arena.room)
+        panel = open_panel(panels, p, work)
+        upper = _radius(piles, _deal(screen, table, panel, work, count, piles), m)
+        rivals = _list_rivals(
+            work, count, horizon(upper, row_errors(screen, panel)[0], screen.slack)
+        )
+        for lane in range(grouping.sizes[p]):
+            found = _rank_lane(panels.rows, table, work, rivals, lane, names, values)
+            i = work.members[lane]
+            for rank in range(m):
+                at(out.labels, i * m)[rank] = names[min(rank, found - 1)]
+            for rank in range(m if len(out.distances) else 0):
+                at(out.distances, i * m)[rank] = values[min(rank, found - 1)]
+
+
+def rank_centers(
+    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, out: Ranking
+) -> Arena:
+    """Rank each row's choices into ``out``; where they are too few, the last is repeated.
+
+    Returns the arena, for its tally.
+    """
+    m, most = out.labels.shape[1], int(choices.counts.max())
+    arena = make_arena(team, panels.screen, most, keep_scores=True)
+    piles = min(max(_PILES_EACH * m, _LEAST_PILES), most)
+    buffers = _Buffers(
+        aligned((team.size, piles, 2, LANES), np.float32),
+        aligned((team.size, 2 * arena.room), np.int32),
+        aligned((team.size, 2 * arena.room), np.float64),
+    )
+    cost = panel_cycles(panels.screen, most) + LANES * m * (panels.rows.d / 4 + 50)
+    work = panel_tasks(team, len(grouping.cells), cost)
+    team.run(_rank, *work, (panels, grouping, choices), table, arena, buffers, out)
+    return arena

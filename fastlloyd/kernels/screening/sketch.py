@@ -1,0 +1,151 @@
+"""Sketches: a few bytes for each point, whose distances never exceed those of the points.
+
+Take any matrix A that lengthens no vector, and let B = sqrt(I - A'A). Then |v|² = |Av|² + |Bv|²,
+and by the triangle inequality
+
+    |x - c|²  >=  |Ax - Ac|² + (|Bx| - |Bc|)²,    where |Bx|² = |x|² - |Ax|².
+
+The bound is tight where A holds the leading principal axes, but A need not be orthonormal: it is
+those axes rounded to bytes, over their norm. A sketch is (Ax, |Bx|), clipped to a box, which
+brings no two points farther apart, and rounded to whole steps. It is taken of a point's byte code,
+so the code's error counts too.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..exact.rows import view_rows
+from ..runtime.compiler import expect, helper, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Lanes, Pointer, at, load, pointer, store
+from ..simd.products import lane_products
+from ..simd.target import CENTER_LEVELS, LANES, ROW_BIAS, STEP
+from ..simd.tile import ERROR, NORM, SCALE
+from ..simd.vector import convert, maximum, minimum, splat, sqrt
+from .panels import Arena, Panels, make_arena, make_panels, open_panel, panel_tasks, workspace
+from .screen import FLOOR, Screen, to_whole
+
+#: The box reaches this many standard deviations along the widest axis.
+_BOX = 2.25
+
+
+class Sketcher(NamedTuple):
+    """How to sketch the codes of one screen."""
+
+    axes: Array  # in bundles: the bytes of each component, and zeros for the last
+    offsets: Array  # what the rows' bias adds to each axis's product
+    middles: Array  # of the box, in whole steps
+    unit: float  # 1 / the norm of ``axes``
+    step: float
+
+    @property
+    def size(self) -> int:
+        return len(self.axes)
+
+
+def make_sketcher(screen: Screen, axes: Array, sample: Array) -> Sketcher:
+    """A sketcher with two components more than it has ``axes``, and a box that suits ``sample``."""
+    size, points = len(axes) + 2, (sample - screen.origin[: screen.d]) * screen.gain
+    # What the axes leave of the points' mean is an axis too, or it would swamp every |Bx|.
+    offset = (mean := points.mean(axis=0)) - axes.T @ (axes @ mean)
+    axes = np.vstack((axes, offset / max(np.linalg.norm(offset), 1.0)))
+    whole = np.rint(axes * (CENTER_LEVELS / np.abs(axes).max()))
+    unit = 1 / math.sqrt(np.linalg.eigvalsh(whole @ whole.T)[-1])
+    codes = aligned((size, round_up(screen.d, 4)), np.int8, zero=True)
+    codes[:-1, : screen.d] = whole
+    leading = points @ whole.T * unit
+    rest = np.square(points).sum(axis=1) - np.square(leading).sum(axis=1)
+    sketches = np.column_stack((leading, np.sqrt(np.maximum(rest, 0))))
+    middles = sketches.mean(axis=0)
+    finest = np.abs(middles).max() * 2.0**-20 + 2.0**-20  # so that steps can be counted in float32
+    step = float(np.float32(max(_BOX * sketches.std(axis=0).max() / CENTER_LEVELS, finest)))
+    offsets = codes.sum(axis=1, dtype=np.int32) * np.int32(ROW_BIAS)
+    bundles = codes.view(np.int32).reshape(size // STEP, STEP, -1).transpose(0, 2, 1).copy()
+    middles = np.rint(middles / step).astype(np.float32)
+    return Sketcher(bundles.reshape(size, -1), offsets, middles, unit, step)
+
+
+@helper
+def sketch_panel(
+    sketcher: Sketcher, screen: Screen, panel: Pointer, bias: int, out: Pointer
+) -> tuple[Lanes, Lanes]:
+    """Write a panel's sketches as words of four bytes. ``out`` needs a word for each component.
+
+    Returns each lane's squared length in steps, and a bound on its error in screen space.
+    """
+    size, depth, zeros = len(sketcher.axes), screen.words - screen.header, splat(np.int32(0), LANES)
+    lane_products(at(panel, screen.header * LANES), at(sketcher.axes, 0), depth, size, zeros, out)
+    scale, norm = (
+        load(panel, SCALE * LANES, LANES) * sketcher.unit,
+        load(panel, NORM * LANES, LANES),
+    )
+    rest, misses, squares, word = norm, norm * 0, zeros, zeros
+    for j in range(size):
+        value = convert(load(out, j * LANES, LANES) - sketcher.offsets[j], np.float32) * scale
+        rest -= value * value
+        if j == size - 1:
+            value = sqrt(maximum(rest, 0))
+        middle, steps = sketcher.middles[j], value * (1 / sketcher.step)
+        steps = minimum(maximum(steps, middle - CENTER_LEVELS), middle + CENTER_LEVELS)
+        level = to_whole(steps)
+        misses += (steps - level) * (steps - level)
+        whole = convert(level - middle, np.int32)
+        squares += whole * whole
+        word = word >> 8 & 0xFFFFFF | (whole + bias) << 24
+        if j % 4 == 3:
+            store(out, j // 4 * LANES, word)
+    # With u = 2**-24, Ax errs by 7 u |x|, |Ax|² by (size + 10) u |x|², and the stored |x|² by
+    # 20 u. If their difference errs by e, its root r errs by at most e / r, and at most sqrt(e).
+    # As r <= |x|, the 34 u to spare cover the error of Ax too.
+    doubt = norm * ((size + 64) * 2.0**-24) + FLOOR**2
+    inexact = doubt / sqrt(maximum(rest, doubt))
+    return squares, load(panel, ERROR * LANES, LANES) + inexact + sqrt(misses) * sketcher.step
+
+
+class Sketches(NamedTuple):
+    """Of the centres, padded to whole panels."""
+
+    sketcher: Sketcher
+    codes: Array  # in bundles
+    terms: Array  # |c|², less what the rows' bias takes from -2 x·c
+    errors: Array
+
+
+@parallel
+def _sketch_centers(
+    task: int, worker: int, size: int, panels: Panels, arena: Arena, buffers: Array, out: Sketches
+) -> None:
+    (count, words), sketcher = out.codes.shape, out.sketcher
+    expect((count == round_up(panels.rows.n, LANES)) & (4 * words == len(sketcher.axes)))
+    expect(buffers.shape[1] >= len(sketcher.axes) * LANES)
+    work, sketch = workspace(arena, worker), at(buffers[worker], 0)
+    for p in range(task * size, min(task * size + size, count // LANES)):
+        squares, error = sketch_panel(
+            sketcher, panels.screen, open_panel(panels, p, work), 0, sketch
+        )
+        store(out.terms, p * LANES, squares)
+        store(out.errors, p * LANES, error)
+        for c in range(p * LANES, p * LANES + LANES):
+            code, total = at(out.codes, c // STEP * STEP * words + c % STEP), 0
+            for word in range(words):
+                code[word * STEP] = sketch[word * LANES + c % LANES]
+                for byte in range(4):
+                    total += pointer(at(code, word * STEP), np.int8)[byte]
+            out.terms[c] += 2 * ROW_BIAS * total
+
+
+def sketch_centers(team: Team, sketcher: Sketcher, screen: Screen, centers: Array) -> Sketches:
+    panels, count = make_panels(team, view_rows(centers), screen), ceil_div(len(centers), LANES)
+    out = Sketches(
+        sketcher,
+        aligned((count * LANES, sketcher.size // 4), np.int32),
+        aligned((count * LANES,), np.int32),
+        aligned((count * LANES,), np.float32),
+    )
+    buffers = aligned((team.size, sketcher.size * LANES), np.int32)
+    work = panel_tasks(team, count, (sketcher.size + 200) * screen.words)
+    team.run(_sketch_centers, *work, panels, make_arena(team, screen, 0), buffers, out)
+    return out

@@ -1,0 +1,155 @@
+"""The nearest centres of rows whose labels are roughly known.
+
+The guessed centres give each row an upper bound. Sketches then rule out most of the others, and
+only the rest are scored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, aligned, ceil_div, round_up
+from ..runtime.compiler import expect, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import Pointer, append_chosen, at, load, store
+from ..simd.products import greatest_products, top_products
+from ..simd.target import LANES, REGISTER_LANES, ROW_BIAS
+from ..simd.vector import convert, greatest, lane_numbers, maximum, minimum, splat, where
+from .gaps import store_gaps
+from .panels import (
+    CHUNK,
+    SKETCHED,
+    Arena,
+    Panels,
+    Work,
+    fit_together,
+    open_panel,
+    panel_tasks,
+    want_panel,
+    workspace,
+)
+from .screen import Screen, Table
+from .search import panel_cycles
+from .sketch import Sketches, sketch_panel
+from .sweep import forget_upper, gap_from_excess, horizon, list_owners, resolve, shortlist, sweep
+
+#: In steps: beyond any distance between sketches, and its square fits an int32 twice.
+_FARTHEST = 2.0**14
+
+
+class Findings(NamedTuple):
+    """In the panels' order."""
+
+    labels: Array  # the guesses, and then the nearest centres
+    upper: Array
+    gaps: Array  # as the cohort algorithm keeps them; with no rows, they are not wanted
+    span: int  # the panels that share a row of gaps
+
+
+class _Sieve(NamedTuple):
+    """One worker's."""
+
+    sketches: Sketches
+    k: int
+    sketch: Pointer  # of the panel
+    gaps: Pointer  # float32: the least for each centre, over the cohort's panels so far
+    wants_gaps: bool
+
+
+@inlined
+def _sift(sieve: _Sieve, screen: Screen, panel: Pointer, work: Work) -> int:
+    """List the centres that the sketches cannot rule out, and lower the gaps of the others."""
+    sketches, k, sketch, gaps, wants_gaps = sieve
+    sketcher, words = sketches.sketcher, sketches.codes.shape[1]
+    squares, error = sketch_panel(sketcher, screen, panel, ROW_BIAS, sketch)
+    radius = horizon(load(work.upper, 0, LANES), error, screen.slack) * (1 / sketcher.step)
+    radius = minimum(radius, _FARTHEST)
+    # distance² - radius² = |c|² - 2 (x·c + (radius² - |x|²) / 2), and this rounds that half up.
+    start = (convert(radius * radius, np.int32) - squares + 2) >> 1
+    widest, tops, count = greatest(radius), work.scores, 0
+    for first in range(0, k, CHUNK):
+        size = round_up(min(CHUNK, k - first), 16)
+        top_products(sketch, at(sketches.codes, first * words), words, size, start, tops)
+        for c in range(first, first + size, 16):
+            top = greatest_products(at(tops, (c - first) * REGISTER_LANES))
+            excess = convert(load(sketches.terms, c, 16) - top * 2, np.float32)
+            error = load(sketches.errors, c, 16)
+            if wants_gaps:
+                gap = gap_from_excess(excess, widest, screen.slack) * sketcher.step - error
+                left, least = gap <= 0, load(gaps, c, 16)
+                store(gaps, c, where(left, least, minimum(gap, least)))
+            else:  # the same test, solved for the excess
+                error *= 1 / (sketcher.step * (1 - 2 * screen.slack))
+                left = excess <= error * (error + 2 * widest)
+            count = append_chosen(work.listed, count, c, left & (lane_numbers(16) < k - c))
+    work.tally[SKETCHED] += k * LANES
+    return count
+
+
+@parallel
+def _survey(
+    task: int,
+    worker: int,
+    size: int,
+    panels: Panels,
+    table: Table,
+    sketches: Sketches,
+    arena: Arena,
+    buffers: tuple[Array, Array],
+    found: Findings,
+) -> None:
+    k, screen, count = len(table.exact), panels.screen, len(found.labels) // LANES
+    width = round_up(k, 16)
+    expect(fit_together(panels, table) & (k <= arena.room) & (len(sketches.codes) >= width))
+    expect((len(found.labels) == len(panels.order)) & (len(found.upper) == len(panels.order)))
+    expect((found.gaps.shape[1] == width) & (buffers[1].shape[1] == width))
+    work, gaps = workspace(arena, worker), at(buffers[1][worker], 0)
+    sieve = _Sieve(sketches, k, at(buffers[0][worker], 0), gaps, len(found.gaps) > 0)
+    near, contested, own = 0, 0, work.labels
+    for cohort in range(task * size, min(task * size + size, ceil_div(count, found.span))):
+        for c in range(0, width if sieve.wants_gaps else 0, 16):
+            store(gaps, c, splat(np.float32(np.inf), 16))
+        for p in range(cohort * found.span, min((cohort + 1) * found.span, count)):
+            want_panel(panels, p + 1, work)
+            panel = open_panel(panels, p, work)
+            forget_upper(work)
+            sweep(
+                screen,
+                table,
+                panel,
+                work,
+                0,
+                list_owners(work, at(found.labels, p * LANES)),
+                0,
+                False,
+            )
+            left = _sift(sieve, screen, panel, work)
+            nearest = sweep(screen, table, panel, work, 0, left, 0, False)
+            for slot in range(left if sieve.wants_gaps else 0):
+                gaps[work.listed[slot]] = min(gaps[work.listed[slot]], work.gaps[slot])
+            store(found.upper, p * LANES, load(work.upper, 0, LANES))
+            resolve(panels.rows, table, work, near, contested, own)
+            near, own = nearest, at(found.labels, p * LANES)
+            contested = shortlist(panels.rows, screen, table, panel, work, near, own)
+        for c in range(0, width if sieve.wants_gaps else 0, 16):
+            store_gaps(at(found.gaps[cohort], 0), c, 0 - maximum(load(gaps, c, 16), 0))
+    resolve(panels.rows, table, work, near, contested, own)
+
+
+def survey(
+    team: Team, panels: Panels, table: Table, sketches: Sketches, arena: Arena, found: Findings
+) -> None:
+    """Correct the labels, and fill in the bounds."""
+    k = len(table.exact)
+    buffers = (
+        aligned((team.size, sketches.sketcher.size * LANES), np.int32),
+        aligned((team.size, round_up(k, 16)), np.float32),
+    )
+    cohorts = ceil_div(len(found.labels) // LANES, found.span)
+    work = panel_tasks(team, cohorts, found.span * panel_cycles(panels.screen, k) / 3)
+    team.run(_survey, *work, panels, table, sketches, arena, buffers, found)
+
+
+def labels_only(guesses: Array, k: int) -> Findings:
+    gaps = np.empty((0, round_up(k, 16)), np.int16)
+    return Findings(guesses, aligned(guesses.shape, np.float32), gaps, 1)

@@ -1,0 +1,38 @@
+"""Hierarchical k-means: a tree of small runs, then passes among neighbouring centres.
+
+docs/contract.md has the rules. They use only the contract's distances and exact sums.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...protocols import Distances, Source
+from .passes import make_passes
+from .steps import Job
+from .tree import Level, grow_tree
+
+__all__ = ["Level", "Tree", "plan_hierarchy"]
+
+
+class Tree(NamedTuple):
+    levels: list[Level]
+    labels: Any  #: as a search gives them
+    passes: int
+    spent: Distances
+
+
+def plan_hierarchy(
+    k: int, passes: int | None, random: np.random.RandomState
+) -> Callable[[Source, Callable[[], object]], Tree]:
+    """Draw its seed now, so that it can run at any time. ``passes`` None is as many as pay."""
+    seed = random.randint(2**32, dtype=np.uint32)
+
+    def build(source: Source, advance: Callable[[], object]) -> Tree:
+        job = Job(np.random.RandomState(seed), advance)
+        levels, clusters, labels = grow_tree(source, k, job)
+        labels, made = make_passes(source, levels, clusters, labels, passes if k > 1 else 0, job)
+        return Tree(levels, labels, made, job.spent)
+
+    return build

@@ -1,0 +1,117 @@
+"""The tree: each level cuts the cells of the level above into smaller ones."""
+
+import heapq
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...kernels.exact.accumulator import rounded_totals
+from ...kernels.screening.confined import listed_by_cell
+from ...protocols import Confinement, Distances, Source
+from ..uniform import draw_evenly
+from .steps import Clusters, Job
+
+#: Up to this many clusters need only one level. Otherwise a cell has about this many children,
+#: at most.
+FLAT_CLUSTERS, BRANCHING = 32, 256
+#: A level above the last is trained on this many rows for each of its cells.
+SAMPLE_ROWS = 256
+UPPER_STEPS, LAST_STEPS = 8, 5
+#: No claim counts for more than this many median ones, so a far-off row cannot starve all cells.
+CLAIM_LIMIT = 16
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class Level(NamedTuple):
+    centers: Array
+    parents: Array  #: each centre's cell in the level above; 0 at the top
+
+
+def level_sizes(k: int) -> list[int]:
+    """The cells at each depth, growing by equal factors up to ``k``."""
+    depth = 1 if k <= FLAT_CLUSTERS else 2
+    while BRANCHING**depth < k:
+        depth += 1
+
+    def whole_root(power: int) -> int:
+        nearest = round(power ** (1 / depth))
+        return nearest - (nearest**depth > power)
+
+    return [whole_root(k**level) for level in range(1, depth + 1)]
+
+
+def share_out(k: int, errors: Array, sizes: Array) -> Array:
+    """Each cell's number of centres: one, and further ones by the highest averages (D'Hondt).
+
+    A cell's claim is its error to the power 3/4, which is ideal for rows of six intrinsic
+    dimensions (Zador) and near it for most others. It gets more centres than rows only when every
+    cell with any error has one for each row.
+    """
+    quotas, open_cells = np.ones(len(errors), np.int64), errors > 0
+    if open_cells.any():
+        claims = np.sqrt(errors) * np.sqrt(np.sqrt(errors))
+        claims = np.minimum(claims, CLAIM_LIMIT * np.median(claims[open_cells]))
+        # The method gives a cell at least its share rounded down, so most need no turn in the heap.
+        sure = (claims / math.fsum(claims) * (k - len(claims))).astype(np.int64)
+        quotas = np.maximum(np.minimum(sure, sizes), 1)
+        waiting = np.flatnonzero(open_cells & (quotas < sizes))
+        heap = sorted(zip((-claims / quotas)[waiting].tolist(), waiting.tolist(), strict=True))
+        for _ in range(k - quotas.sum()):
+            if not heap:
+                break
+            cell = heapq.heappop(heap)[1]
+            quotas[cell] += 1
+            if quotas[cell] < sizes[cell]:
+                heapq.heappush(heap, (float(-claims[cell] / quotas[cell]), cell))
+    return quotas + np.bincount(np.arange(k - quotas.sum()) % len(quotas), minlength=len(quotas))
+
+
+def _draw_rows(source: Source, count: int, job: Job) -> Array:
+    """The distinct rows among ``count`` draws in proportion to weight."""
+    tickets = job.random.random_sample(count)
+    if not source.weighted:
+        return np.unique(draw_evenly(source.n, tickets, _NO_ROWS))
+    drawn = source.draw_weighted(tickets, _NO_ROWS)
+    assert drawn is not None  # some row has weight
+    return np.unique(drawn)
+
+
+def _descend(source: Source, levels: list[Level], job: Job) -> Any:
+    """Each row's cell in the last of ``levels``, by taking the nearest child at each."""
+    cells, count = None, 1
+    for level in levels:
+        search = source.confine(
+            Confinement(cells, listed_by_cell(level.parents, count)), level.centers
+        )
+        job.spent += search.assign(level.centers)
+        cells, count = search.labels(), len(level.centers)
+    return cells
+
+
+def _divide(source: Source, cells: Any, above: Array, k: int, job: Job) -> tuple[Clusters, Array]:
+    """``k`` seeds, and each cell's quota of them. Where rows run out, a seed is the cell's centre."""
+    census = source.census(cells, above)
+    quotas = share_out(k, rounded_totals(census.errors()), census.sizes())
+    rows, seeds = census.draw(quotas, job.salt()), np.repeat(above, quotas, axis=0)
+    seeds[rows >= 0] = source.take(rows[rows >= 0])
+    job.spent += Distances(exact=source.n)
+    return Clusters(source, seeds), quotas
+
+
+def grow_tree(source: Source, k: int, job: Job) -> tuple[list[Level], Clusters, Any]:
+    """The levels, the last one's clusters, and the rows' labels among those."""
+    levels: list[Level] = []
+    above = source.take(_draw_rows(source, 1, job))
+    for size in level_sizes(k):
+        rows = source
+        if size < k and 2 * SAMPLE_ROWS * size < source.n:
+            rows = source.subset(_draw_rows(source, SAMPLE_ROWS * size, job))
+        cells = _descend(rows, levels, job)
+        clusters, quotas = _divide(rows, cells, above, size, job)
+        steps = UPPER_STEPS if size < k else LAST_STEPS
+        labels = clusters.iterate_in_cells(cells, quotas, steps, job)
+        parents = np.repeat(np.arange(len(above), dtype=np.int32), quotas)
+        levels.append(Level(above := clusters.centers, parents))
+    return levels, clusters, labels

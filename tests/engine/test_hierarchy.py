@@ -1,0 +1,135 @@
+import numpy as np
+import oracle
+import plain_hierarchy
+import pytest
+from scipy.sparse import csr_array
+from support import AWKWARD, assert_same, awkward, blobs
+
+import fastlloyd
+from fastlloyd.seeding.hierarchical import neighbours, passes, tree
+
+SMALL = plain_hierarchy.Sizes(flat=3, branching=4, sample=6, neighbours=5, region=12)
+
+
+@pytest.fixture
+def small(monkeypatch):
+    """Numbers under which 40 clusters have three levels, samples, regions and short lists."""
+    monkeypatch.setattr(tree, "FLAT_CLUSTERS", SMALL.flat)
+    monkeypatch.setattr(tree, "BRANCHING", SMALL.branching)
+    monkeypatch.setattr(tree, "SAMPLE_ROWS", SMALL.sample)
+    monkeypatch.setattr(passes, "NEIGHBOURS", SMALL.neighbours)
+    monkeypatch.setattr(neighbours, "REGION", SMALL.region)
+
+
+def check_against_twin(X, k, passes, sizes=SMALL, weights=None, metric="euclidean", seed=0):
+    found = fastlloyd.hierarchy(
+        X, k, passes=passes, sample_weight=weights, metric=metric, random_state=seed, n_threads=3
+    )
+    own_seed = np.random.RandomState(seed).randint(2**32, dtype=np.uint32)
+    levels, labels, swaps = plain_hierarchy.hierarchy(
+        X, k, own_seed, passes, weights, metric == "cosine", sizes
+    )
+    for level, (centers, parents) in zip(found.levels, levels, strict=True):
+        np.testing.assert_array_equal(level.centers, centers)
+        np.testing.assert_array_equal(level.parents, parents)
+    np.testing.assert_array_equal(found.labels, labels)
+    return swaps
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_it_follows_the_rules(small, kind, screen_kind):
+    check_against_twin(awkward(kind, 200, 3), 40, 5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_weights_cosine_and_swaps_follow_them(small, dtype, metric):
+    random = np.random.default_rng(1)
+    weights = random.random(250) ** 4 * (random.random(250) > 0.2)
+    X = blobs(250, 4, clusters=30, dtype=dtype, spread=9)
+    assert check_against_twin(X, 30, "auto", weights=weights, metric=metric) > 0
+
+
+@pytest.mark.parametrize(("n", "k"), [(1, 1), (50, 1), (50, 2), (40, 40), (300, 140)])
+def test_the_real_numbers_and_the_ends_of_k(n, k):
+    check_against_twin(blobs(n, 2), k, 3, plain_hierarchy.Sizes())
+
+
+def test_levels_grow_with_k():
+    assert [tree.level_sizes(k) for k in (32, 33, 16_384, 262_144)] == [
+        [32],
+        [5, 33],
+        [128, 16_384],
+        [64, 4096, 262_144],
+    ]
+
+
+def test_one_answer_for_any_threads_type_and_place(tmp_path):
+    X = np.random.default_rng(0).integers(256, size=(6000, 40), dtype=np.uint8)
+    np.save(tmp_path / "x.npy", X)
+    forms = (X, 1), (X.astype(float), 2), (np.load(tmp_path / "x.npy", mmap_mode="r"), 7)
+    trees = [fastlloyd.hierarchy(rows, 300, random_state=0, n_threads=t) for rows, t in forms]
+    assert len({(t.centers.tobytes(), t.labels.tobytes(), t.passes) for t in trees}) == 1
+
+
+def test_it_starts_exact_lloyd(algorithm):
+    X = blobs(3000, 20, clusters=150, dtype=np.float32)
+    start = fastlloyd.hierarchy(X, 200, random_state=5).centers
+    options = {"init": "hierarchical", "random_state": 5, "algorithm": algorithm}
+    labelled = fastlloyd.kmeans(X, 200, max_iter=0, **options)
+    np.testing.assert_array_equal(labelled.centers, start, strict=True)
+    np.testing.assert_array_equal(labelled.labels, oracle.distances(X, start).argmin(axis=1))
+    assert_same(fastlloyd.kmeans(X, 200, **options), fastlloyd.kmeans(X, 200, init=start))
+
+
+def test_copies_are_never_drawn_twice():
+    X = np.repeat(blobs(500, 3), np.random.default_rng(0).zipf(1.5, 500).clip(1, 3000), axis=0)
+    assert len(np.unique(fastlloyd.hierarchy(X, 100, passes=0, random_state=0).labels)) >= 99
+
+
+def test_fewer_distinct_rows_than_clusters():
+    X = np.tile(blobs(60, 3), (20, 1))
+    found = fastlloyd.hierarchy(X, 100, random_state=0)
+    assert len(found.centers) == 100 and (found.centers[found.labels] == X).all()
+
+
+@pytest.mark.parametrize("kind", ["heavy_tails", "sentinel", "far_groups", "separate"])
+def test_it_is_as_good_as_k_means_plus_plus_on_uneven_data(kind):
+    X = blobs(8000, 8, clusters=300, spread=8) if kind == "separate" else awkward(kind, 8000, 8)
+    ours, theirs = (
+        np.mean([fastlloyd.kmeans(X, 300, init=init, random_state=s).inertia for s in range(2)])
+        for init in ("hierarchical", "k-means++")
+    )
+    assert ours <= 1.003 * theirs
+
+
+def test_auto_picks_by_shape_and_settings_record_it():
+    X = blobs(20_000, 64, dtype=np.float32)
+    for k, picked in ((8, "k-means++"), (1024, "hierarchical")):
+        fit = fastlloyd.kmeans(X, k, max_iter=1, random_state=0)
+        assert fit.settings["init"] == picked
+        assert_same(fastlloyd.kmeans(X, **fit.settings), fit)
+    assert fastlloyd.KMeans().init == "k-means++"
+    assert fastlloyd.kmeans(X[:, :2], 1024, max_iter=0).settings["init"] == "k-means++"
+
+
+def test_sparse_rows_are_refused_by_name_and_auto_does_without():
+    X = csr_array(blobs(20_000, 64))
+    for fit in (fastlloyd.hierarchy, lambda *args: fastlloyd.kmeans(*args, init="hierarchical")):
+        with pytest.raises(ValueError, match="hierarchical.*sparse"):
+            fit(X, 50)
+    assert fastlloyd.kmeans(X, 1024, max_iter=0).settings["init"] == "k-means++"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"passes": -1}, "passes"), ({"passes": "all"}, "passes"), ({"n_clusters": 99}, "more than")],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        fastlloyd.hierarchy(blobs(50, 2), **{"n_clusters": 5} | options)
+
+
+def test_progress(capsys):
+    fastlloyd.hierarchy(blobs(500, 2), 50, progress=True)
+    assert "hierarchy" in capsys.readouterr().err
