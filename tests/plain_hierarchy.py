@@ -179,7 +179,7 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
         if number % 2:
             centers, labels = rows.iterate(labels, lists, centers, 1)
             continue
-        if passes == "auto" and number >= 6 and gain <= inertia / 100:
+        if passes == "auto" and number >= 6 and gain <= inertia / 50:
             break
         if number:
             census = rows.census(labels, centers)

@@ -54,7 +54,7 @@ from .bounds import Bounds, expect_bounds, float_screen, widen
 #: bounds seldom hold anyway, and bytes save them the most.
 _BYTE_COLUMNS = 96
 #: Rows whose bounds one task tests.
-_BLOCK = 1024
+_BLOCK = 256
 #: Rows are tested and then rescanned a slab at a time, so that a file is read once, in order.
 #: This is each thread's share of a slab.
 _SLAB_BYTES = 8 << 20

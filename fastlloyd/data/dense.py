@@ -15,7 +15,7 @@ from ..kernels.exact.rows import ABSENT, Rows, view_rows
 from ..kernels.exact.stacked import Stacked
 from ..kernels.exact.sums import Grid, Sums, make_grid
 from ..kernels.runtime.threads import Team
-from ..kernels.screening.screen import Screen
+from ..kernels.screening.screen import CodedCenters, Screen
 from .checks import LARGEST, SMALLEST, refuse_direction, refuse_values
 from .memory import is_mapped, spare_bytes
 from .weights import Weights
@@ -58,6 +58,8 @@ class DenseData:
         self.copies, self._working = NO_COPIES, X
         #: What algorithms and seeding have worked out about this data, for later runs.
         self.shared: dict[str, Any] = {}
+        #: While a hierarchy grows.
+        self.coded_centers: CodedCenters | None = None
         self._hint: tuple[Array, int] | None = None
         #: The screen in use, with the magnitude that it was made for. Subsets share this list.
         self.screens: list[tuple[Screen, float]] = []
@@ -115,7 +117,7 @@ class DenseData:
         return self.copies.members[self.copies.starts[positions]] if self.merged else positions
 
     def hint(self, labels: Array, k: int) -> None:
-        self._hint = labels, k
+        self._hint, self.coded_centers = (labels, k), None
 
     def take_hint(self, k: int) -> Array | None:
         """Rough labels of the working rows, if seeding left any."""

@@ -55,7 +55,7 @@ class _Buffers(NamedTuple):
 def _deal(
     screen: Screen, table: Table, panel: Pointer, work: Work, count: int, piles: Array
 ) -> int:
-    """Score the listed centres. Leave upper bounds on the best of each pile, and count the piles."""
+    """Score the listed centres. Leave an upper bound for each pile, and count the piles."""
     used, pile = min(len(piles), count), 0
     for first in range(0, count, CHUNK):
         size, scores = min(CHUNK, count - first), at(work.scores, first * LANES)
@@ -81,7 +81,7 @@ def _deal(
 
 @inlined
 def _radius(piles: Array, used: int, m: int) -> Lanes:
-    """For each lane, a bound that ``m`` piles, or all, do not exceed. Bisects on the floats' bits."""
+    """For each lane, a bound that ``m`` piles, or all, do not exceed. It bisects their bits."""
     lowest, highest = splat(np.float32(FAR), LANES), splat(np.float32(0), LANES)
     for pile in range(used):
         upper = load(piles, 2 * pile * LANES, LANES)

@@ -16,7 +16,7 @@ NEIGHBOURS = 96
 #: Passes between two listings of the neighbours.
 ROUND = 2
 #: Left to itself, it stops after a round whose swaps gain no more than this share of the inertia.
-WORTHWHILE, FEWEST_PASSES, MOST_PASSES = 0.01, 6, 64
+WORTHWHILE, FEWEST_PASSES, MOST_PASSES = 0.02, 6, 64
 #: At most this share of the clusters is tried for a split; after few swaps, only a few.
 TRIED_SHARE, FEWEST_TRIALS = 0.25, 8
 
@@ -29,6 +29,8 @@ def _make_swaps(clusters: Clusters, parents: Array, swaps: Swaps) -> None:
 
 def _redirect(neighbours: Array, swaps: Swaps) -> Array:
     """The choices of rows that are still labelled as they were before some swaps."""
+    if not len(swaps.freed):
+        return neighbours
     choices = neighbours.copy()
     choices[swaps.freed] = neighbours[swaps.heirs]
     lacking = ~(choices[swaps.split] == swaps.freed[:, None]).any(axis=1)

@@ -29,7 +29,7 @@ class Splits(NamedTuple):
 
 
 class Swaps(NamedTuple):
-    """The centres ``freed`` leave their rows to ``heirs``, and take half of the clusters ``split``."""
+    """The centres ``freed`` leave their rows to ``heirs``, and take half of those ``split``."""
 
     freed: Array
     heirs: Array

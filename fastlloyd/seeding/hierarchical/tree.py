@@ -71,11 +71,14 @@ def share_out(k: int, errors: Array, sizes: Array) -> Array:
 def _draw_rows(source: Source, count: int, job: Job) -> Array:
     """The distinct rows among ``count`` draws in proportion to weight."""
     tickets = job.random.random_sample(count)
-    if not source.weighted:
-        return np.unique(draw_evenly(source.n, tickets, _NO_ROWS))
-    drawn = source.draw_weighted(tickets, _NO_ROWS)
+    drawn = (
+        source.draw_weighted(tickets, _NO_ROWS)
+        if source.weighted
+        else draw_evenly(source.n, tickets, _NO_ROWS)
+    )
     assert drawn is not None  # some row has weight
-    return np.unique(drawn)
+    drawn.sort()
+    return drawn[np.diff(drawn, prepend=-1) > 0]
 
 
 def _descend(source: Source, levels: list[Level], job: Job) -> Any:
@@ -91,7 +94,7 @@ def _descend(source: Source, levels: list[Level], job: Job) -> Any:
 
 
 def _divide(source: Source, cells: Any, above: Array, k: int, job: Job) -> tuple[Clusters, Array]:
-    """``k`` seeds, and each cell's quota of them. Where rows run out, a seed is the cell's centre."""
+    """``k`` seeds, and each cell's quota of them. If rows run out, the rest are its centre."""
     census = source.census(cells, above)
     quotas = share_out(k, rounded_totals(census.errors()), census.sizes())
     rows, seeds = census.draw(quotas, job.salt()), np.repeat(above, quotas, axis=0)
