@@ -3,16 +3,20 @@
 import sys
 from functools import partial
 
-from . import charts, cluster, features, gpu, race, scale, work
+from . import awkward, charts, cluster, features, gpu, large, race, scale, serving, work
 
 PARTS = {
+    "large": lambda: charts.draw_large(large.race()),
+    "scale": large.scale,
     "race": lambda: charts.draw_race(race.race()),
     "default-fit": partial(race.race, default=True),
     "savings": lambda: charts.draw_savings(work.savings()),
     "peak": work.peak,
     "algorithms": work.algorithms,
     "threads": scale.threads,
-    "large": scale.large,
+    "memory": scale.memory,
+    "cliffs": awkward.cliffs,
+    "serving": serving.serving,
     "auto": scale.auto,
     "start-up": scale.start_up,
     "command-line": scale.command_line,
@@ -28,7 +32,7 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or ["race", "default-fit", "savings", "peak"]
+    chosen = sys.argv[1:] or ["large", "race", "default-fit", "savings", "peak"]
     if not set(chosen) <= PARTS.keys():
         sys.exit(f"{__doc__}\nParts: {', '.join(PARTS)}")
     for name in chosen:

@@ -52,3 +52,32 @@ def draw_savings(panels):
     axes[0].set_ylabel("share of Lloyd's distances")
     axes[1].legend()
     _save(figure, "savings.png")
+
+
+def draw_large(results):
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    axes = figure.subplots(2, len(results), sharex="col")
+    styles = {
+        "`": ("#d9541e", "fastlloyd"),
+        "S": ("#2a78b5", "SuperKMeans"),
+        "f": ("#52606d", "faiss"),
+    }
+    for (name, runs), (top, bottom) in zip(results.items(), axes.T, strict=True):
+        peer = runs["SuperKMeans"][1]
+        for initial, (color, library) in styles.items():
+            own = {title.strip("`"): run for title, run in runs.items() if title[0] == initial}
+            seconds, inertias, recalls = np.transpose(list(own.values()))
+            excess = 100 * (inertias / peer - 1)
+            top.plot(seconds, excess, "o:", color=color, label=library)
+            bottom.plot(seconds, recalls, "o:", color=color)
+            for turn, (title, *point) in enumerate(zip(own, seconds, excess, strict=True)):
+                offset = 0, (7, -13)[turn % 2]
+                top.annotate(
+                    title, point, offset, textcoords="offset points", fontsize=7, ha="center"
+                )
+        top.set(title=name, xscale="log", ylabel="inertia against SuperKMeans's, %")
+        top.margins(0.15)
+        bottom.set(xlabel="seconds (log scale)", ylabel="recall, scanning 0.3% of the rows")
+        bottom.xaxis.set_major_formatter("{x:g}")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    _save(figure, "large.png")

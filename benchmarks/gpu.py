@@ -61,6 +61,9 @@ def gpu():
             "fastlloyd": partial(fastlloyd.kmeans, on_gpu, device="cuda", **fixed(X[:k])),
             "PyTorch": partial(torch_lloyd, on_gpu, on_gpu[:k]),
         }
+        actions["a default fit"] = partial(
+            fastlloyd.kmeans, on_gpu, k, device="cuda", random_state=0
+        )
         if importlib.util.find_spec("flash_kmeans"):
             actions["flash-kmeans"] = partial(_flash, on_gpu, on_gpu[:k])
         runs, on_cpu = take_turns(actions, 2), fastlloyd.kmeans(X, **fixed(X[:k]))

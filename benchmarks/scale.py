@@ -8,29 +8,53 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import fastlloyd
-from fastlloyd.kernels.runtime.threads import default_threads
+from fastlloyd.kernels.runtime.threads import WORTH_SHARING, Team, default_threads
 
 from .datasets import CLUSTERS, common_start, enlarged, load
 from .timing import fastest, fixed, row, take_turns
 
 
+def _serial_share(fit):
+    """The share of a one-thread fit that more threads could not shorten."""
+    shared, run = 0.0, Team.run
+
+    def timed(team, kernel, tasks, cycles, *args):
+        nonlocal shared
+        began = time.perf_counter()
+        run(team, kernel, tasks, cycles, *args)
+        shared += (time.perf_counter() - began) * (cycles >= WORTH_SHARING)
+
+    def measure():
+        nonlocal shared
+        shared, began = 0.0, time.perf_counter()
+        fit(n_threads=1)
+        return 1 - shared / (time.perf_counter() - began)
+
+    with mock.patch.object(Team, "run", timed):
+        return min(measure() for _ in range(3))
+
+
 def threads():
+    """Serial is all but the kernels that are launched on the team."""
     counts = sorted({min(2**power, default_threads()) for power in range(9)})
-    row("data", *(f"{count} threads" for count in counts))
+    row("data", *(f"{count} threads" for count in counts), "serial", "serial in a default fit")
     for name, k in CLUSTERS.items():
         fit = partial(fastlloyd.kmeans, X := load(name), **fixed(common_start(X, k)))
-        runs = take_turns({count: partial(fit, n_threads=count) for count in counts}, 7)
+        runs = take_turns({count: partial(fit, n_threads=count) for count in counts})
+        shares = map(_serial_share, (fit, partial(fastlloyd.kmeans, X, k, random_state=0)))
         row(
             name,
             *(f"{seconds:.3g} s ({runs[1][0] / seconds:.2f}x)" for seconds, _ in runs.values()),
+            *(f"{share:.1%}" for share in shares),
         )
 
 
-def large():
+def memory():
     """Peak memory beyond X against its limit, and the time of ten times the rows."""
     row(
         "rows",
