@@ -21,7 +21,7 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, and for standardizing.
-EXPECTED_TREES = "093565805b3114fe50284c53a1d4721c840306323815bf37bf9d20776dc05326"
+EXPECTED_TREES = "87dccc71885f851a25392669667a3252d8135c73c195c5be756302ca21635868"
 
 
 @njit(fastmath=True)

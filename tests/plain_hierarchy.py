@@ -61,16 +61,19 @@ class Rows:
                 labels[cells == cell] = own[nearest]
         return labels
 
-    def iterate(self, cells, choices, seeds, steps):
+    def iterate(self, cells, choices, seeds, overshoots):
         centers = seeds.astype(self.dtype).astype(float)
-        for _ in range(steps):
+        largest = np.finfo(self.dtype).max
+        for overshoot in overshoots:
             labels = self.label(cells, choices, centers)
             for c in np.flatnonzero(self.totals(labels, len(centers))):
                 own = self.X[labels == c], self.weights[labels == c]
-                if not self.cosine:
-                    centers[c] = oracle.mean(*own, self.dtype)
-                elif (mean := oracle.mean(*own, np.float64)).any():
-                    centers[c] = oracle.unit(mean[None])[0].astype(self.dtype)
+                mean = oracle.mean(*own, np.float64 if self.cosine else self.dtype)
+                if self.cosine and not mean.any():
+                    continue
+                mean = (oracle.unit(mean[None])[0] if self.cosine else mean).astype(self.dtype)
+                beyond = mean + (mean.astype(float) - centers[c]) * overshoot
+                centers[c] = beyond.clip(-largest, largest).astype(self.dtype)
         return centers, labels
 
     def totals(self, labels, k):
@@ -116,7 +119,7 @@ def grow(everything, k, random, sizes):
             best = rows.by_priority(np.flatnonzero(cells == cell), own, seed)
             seeds += [*rows.X[best], *[above[cell]] * quota][:quota]
         parents = np.repeat(np.arange(len(above)), quotas)
-        steps = 8 if size < k else 5
+        steps = [0.25, *[0.75] * (4 if size < k else 2), 0]
         above, labels = rows.iterate(cells, children(parents, len(above)), np.array(seeds), steps)
         levels.append((above, parents))
     return levels, labels
@@ -148,7 +151,7 @@ def find_swaps(rows, labels, centers, lists, census, trials, random):
         members = np.flatnonzero(labels == c)
         row = rows.X[rows.by_priority(members, own, seed)[0]]
         start, part = np.array([row, 2 * centers[c] - row]), rows.subset(members)
-        halves, sides = part.iterate(np.zeros(len(members), int), [[0, 1]], start, 2)
+        halves, sides = part.iterate(np.zeros(len(members), int), [[0, 1]], start, [0.25, 0])
         splits.append((ward(*halves, *part.totals(sides, 2)), c, halves))
     weights = rows.totals(labels, k)
     heirs = [lists[c][1] if lists[c][0] == c else lists[c][0] for c in range(k)]
@@ -174,19 +177,23 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
     rows = Rows(X, np.ones(len(X)) if weights is None else weights, dtype, cosine)
     levels, labels = grow(rows, k, random, sizes)
     centers, parents = levels[-1]
-    lists, swaps, trials, swapped, gain, inertia = [], [], k, 0, 0, 0
-    for number in range(0 if k == 1 else 64 if passes == "auto" else passes):
-        if number % 2:
-            centers, labels = rows.iterate(labels, lists, centers, 1)
-            continue
-        if passes == "auto" and number >= 6 and gain <= inertia / 50:
+    lists, swaps, trials, swapped = [], [], k, 0
+    limit = 0 if k == 1 else 64 if passes == "auto" else passes
+    for number in range(limit):
+        if number == limit:
             break
+        steps = [0.75 if number % 2 == 0 and number + 1 < limit else 0]
+        if number % 2:
+            centers, labels = rows.iterate(labels, lists, centers, steps)
+            continue
         if number:
             census = rows.census(labels, centers)
             trials = min(trials, math.ceil(k / 4))
             swaps = find_swaps(rows, labels, centers, lists, census, trials, random)
             trials, swapped = max(2 * len(swaps), 8), swapped + len(swaps)
-            gain, inertia = sum(swap[-1] for swap in swaps), census[1].sum()
+            gain = sum(swap[-1] for swap in swaps)
+            if passes == "auto" and number >= 4 and gain <= census[1].sum() / 50:
+                limit = number + 2
             for freed, _, split, halves, _ in swaps:
                 centers[[split, freed]], parents[freed] = halves, parents[split]
         lists = neighbours_of([*levels[:-1], (centers, parents)], sizes.neighbours, sizes)
@@ -194,5 +201,5 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
         for freed, heir, split, *_ in swaps:
             choices[freed] = lists[heir]
             choices[split] = lists[split] if freed in lists[split] else [*lists[split][:-1], freed]
-        centers, labels = rows.iterate(labels, choices, centers, 1)
+        centers, labels = rows.iterate(labels, choices, centers, steps)
     return [*levels[:-1], (centers, parents)], labels, swapped

@@ -52,35 +52,51 @@ class DensePartition(LocalPartition):
         self.data, self._afresh = data, algorithm == REFERENCE
         self.algorithm = (Plain if self._afresh else ALGORITHMS[algorithm])(data, centers)
         self.sums = Sums(data.team, data.grid, self.k, data.d)
-
-    @cached_property
-    def means(self) -> Means:
-        return self.data.make_means(self.k)
+        self._labelled = False
 
     @cached_property
     def row_labels(self) -> Array:  # type: ignore[override]
         return self.algorithm.row_labels()
 
-    def relabel(self, centers: Array) -> int:
-        """Assign and update the sums, but take no means."""
-        data, algorithm = self.data, self.algorithm
-        self._spent += algorithm.assign(centers)
+    def _label(self, centers: Array) -> None:
+        self._spent += self.algorithm.assign(centers)
         vars(self).pop("row_labels", None)
+
+    def _follow(self) -> int:
+        data, algorithm = self.data, self.algorithm
         if self._afresh:
             self.sums = Sums(data.team, data.grid, self.k, data.d)
             self.sums.touched[:] = True
         return self.sums.follow(data.rows, algorithm.labels, algorithm.order, data.merged)
 
+    def relabel(self, centers: Array) -> int:
+        """Assign and update the sums, but take no means."""
+        self._label(centers)
+        return self._follow()
+
     def assign(self, centers: Array) -> int:
-        moved = self.relabel(centers)
-        self.means.take(self.sums)
+        if not self._labelled:
+            self._label(centers)
+            self._labelled = True
+            return self.data.n
+        means, moved = self._means, self.relabel(centers)
+        means.take(self.sums)
         return moved
 
+    @cached_property
+    def _means(self) -> Means:
+        """The first labels are summed only on demand: a run without iterations never asks."""
+        self._follow()
+        means = self.data.make_means(self.k)
+        means.take(self.sums)
+        return means
+
     def weights(self) -> Array:
-        return self.means.weights
+        return self._means.weights
 
     def update(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
-        return move_centers(self.sums, self.means, centers, taken)
+        means = self._means
+        return move_centers(self.sums, means, centers, taken)
 
     def _measure(self, centers: Array, part: slice) -> Array:
         return own_distances(

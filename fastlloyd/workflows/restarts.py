@@ -98,7 +98,8 @@ class Runner:
                 )
 
             outcome = iterate(source, partition, centers, self.rules, watch, past)
-            labels, occupied = partition.labels(), int(np.count_nonzero(partition.weights()))
+            sizes = partition.weights() if outcome.n_iter else partition.sizes()
+            labels, occupied = partition.labels(), int(np.count_nonzero(sizes))
             outcome.distances += partition.spent()
         return Run(
             outcome, labels, occupied, Distances(), {"iterating": time.perf_counter() - began}

@@ -8,8 +8,8 @@ import numpy as np
 from ...arrays import Array, aligned, ceil_div
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, at, copy_bytes, load, load_first, pointer, store
-from ..simd.vector import convert, splat
+from ..simd.memory import Lanes, Pointer, at, copy_bytes, load, load_first, pointer, store
+from ..simd.vector import convert, maximum, minimum, splat
 from .csr import NO_CSR, Csr
 from .grouping import group_by
 from .measure import row_buffers
@@ -26,6 +26,8 @@ from .rows import (
     weight_of,
 )
 from .sums import Grid, Sums, add_row, add_value
+
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 class Taken(NamedTuple):
@@ -144,19 +146,26 @@ def _take_groups(
         _take(taken, c, limbs, grid, 1, 0, x)
 
 
+class _Move(NamedTuple):
+    """How a centre follows its mean."""
+
+    counts: Array  # the weight that each centre stands for already, or absent
+    zeros: Array  # a row of them if centres have unit length, or absent
+    single: bool
+    overshoot: float
+
+
+@inlined
+def _rounded(value: Lanes, single: bool) -> Lanes:
+    return convert(convert(value, np.float32), np.float64) if single else value
+
+
 @parallel
 def _place(
-    task: int,
-    worker: int,
-    size: int,
-    taken: Taken,
-    counts: Array,
-    zeros: Array,
-    single: bool,
-    centers: Array,
-    shifts: Array,
+    task: int, worker: int, size: int, taken: Taken, move: _Move, centers: Array, shifts: Array
 ) -> None:
-    k, d = centers.shape
+    (k, d), (counts, zeros, single, overshoot) = centers.shape, move
+    largest = _LARGEST_SINGLE if single else math.inf
     expect((k == len(taken.means)) & (d == taken.d) & (len(shifts) == k))
     expect(absent_or_holds(counts, k) & absent_or_holds(zeros, d))
     for c in range(task * size, min(task * size + size, k)):
@@ -176,8 +185,11 @@ def _place(
                 continue
             scale = 1.0 / math.sqrt(square)
         for j in range(0, d, 8):
-            value = load(mean, j, 8) * scale
-            store(mean, j, convert(convert(value, np.float32), np.float64) if single else value)
+            value = _rounded(load(mean, j, 8) * scale, single)
+            if overshoot:
+                value += (value - load_first(center, j, d - j, 8)) * overshoot
+                value = _rounded(minimum(maximum(value, -largest), largest), single)
+            store(mean, j, value)
         shifts[c] = distance(mean, center, d)
         copy_bytes(pointer(center, np.uint8), pointer(mean, np.uint8), 8 * d)
 
@@ -225,13 +237,20 @@ class Means:
             self.team.run(_take_groups, 1, 0, 1, np.array([c]), *args)
             self._settle(c, limbs[0])
 
-    def place(self, centers: Array, counts: Array = ABSENT) -> Array:
+    def place(self, centers: Array, counts: Array = ABSENT, overshoot: float = 0.0) -> Array:
         """Move the centres to the means just taken, and return their squared shifts.
 
         With ``counts``, a centre already stands for that much weight, and moves only part way.
+        With ``overshoot``, it goes on past the mean by that share of the way it came.
         """
         k, d = centers.shape
         shifts = np.zeros(k)
-        args = self._size, self._taken, counts, self._zeros, self._single, centers, shifts
+        args = (
+            self._size,
+            self._taken,
+            _Move(counts, self._zeros, self._single, overshoot),
+            centers,
+            shifts,
+        )
         self.team.run(_place, ceil_div(k, self._size), k * (d + 20), *args)
         return shifts

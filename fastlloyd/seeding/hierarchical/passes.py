@@ -7,7 +7,7 @@ from ...arrays import Array
 from ...kernels.exact.accumulator import rounded_totals
 from ...protocols import Distances, Source
 from .neighbours import nearest_centers
-from .steps import Clusters, Job
+from .steps import OVERSHOOT, Clusters, Job
 from .swaps import NO_SWAPS, Swaps, choose_swaps, draw_from_worst, try_splits
 from .tree import Level
 
@@ -64,6 +64,7 @@ def make_passes(
             worthwhile = swaps.gain > WORTHWHILE * math.fsum(errors.tolist())
         neighbours = nearest_centers(source.team, levels, NEIGHBOURS, job)
         choices = _redirect(neighbours, swaps)
-        for _ in range(min(ROUND, limit - done)):
-            labels, choices = clusters.step_among(labels, choices, job), neighbours
+        for left in reversed(range(min(ROUND, limit - done))):
+            overshoot = OVERSHOOT if left else 0.0  # swaps are judged at the means
+            labels, choices = clusters.step_among(labels, choices, overshoot, job), neighbours
     return labels, limit

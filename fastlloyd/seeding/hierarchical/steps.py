@@ -12,6 +12,10 @@ from ...kernels.exact.sums import Sums
 from ...kernels.screening.confined import rows_of, runs_of
 from ...protocols import ConfinedSearch, Confinement, Distances, Source
 
+#: Lloyd's steps keep going the same way, so a centre that goes on past its mean, by this share of
+#: the way it came, gets as far in fewer (over-relaxation). From a seed the way is long already.
+OVERSHOOT, FIRST_OVERSHOOT = 0.75, 0.25
+
 
 @dataclass
 class Job:
@@ -38,24 +42,27 @@ class Clusters:
     def weights(self) -> Array:
         return self._means.weights
 
-    def _step(self, search: ConfinedSearch, job: Job) -> None:
+    def _step(self, search: ConfinedSearch, overshoot: float, job: Job) -> None:
         job.spent += search.assign(self.centers, self.sums)
         self._means.take(self.sums)
-        self._means.place(self.centers)
+        self._means.place(self.centers, overshoot=overshoot)
+        if overshoot:
+            self.sums.touched[0, : len(self.centers)] = True  # they have to come back
         job.advance()
 
     def iterate_in_cells(self, cells: Any, quotas: Array, steps: int, job: Job) -> Any:
         """Run k-means in each cell, which has the next ``quotas`` centres. Returns the labels."""
         confinement = Confinement(cells, runs_of(quotas))
         search = self._source.confine(confinement, self.centers)
-        for _ in range(steps):
-            self._step(search, job)
+        for overshoot in (FIRST_OVERSHOOT, *[OVERSHOOT] * (steps - 2), 0.0):
+            self._step(search, overshoot, job)
         return search.labels()
 
-    def step_among(self, labels: Any, choices: Array, job: Job) -> Any:
+    def step_among(self, labels: Any, choices: Array, overshoot: float, job: Job) -> Any:
         """One step, in which each cluster's rows choose from its row of ``choices``."""
         confinement = Confinement(labels, rows_of(choices), counted=True)
-        self._step(search := self._source.confine(confinement, self.centers), job)
+        search = self._source.confine(confinement, self.centers)
+        self._step(search, overshoot, job)
         return search.labels()
 
     def put(self, places: Array, centers: Array) -> None:

@@ -18,7 +18,7 @@ from .steps import Clusters, Job
 FLAT_CLUSTERS, BRANCHING = 32, 256
 #: A level above the last is trained on this many rows for each of its cells.
 SAMPLE_ROWS = 256
-UPPER_STEPS, LAST_STEPS = 8, 5
+UPPER_STEPS, LAST_STEPS = 6, 4
 #: No claim counts for more than this many median ones, so a far-off row cannot starve all cells.
 CLAIM_LIMIT = 16
 _NO_ROWS = np.empty(0, np.int64)
