@@ -97,7 +97,7 @@ def test_fewer_distinct_rows_than_clusters():
 def test_it_is_as_good_as_k_means_plus_plus_on_uneven_data(kind):
     X = blobs(8000, 8, clusters=300, spread=8) if kind == "separate" else awkward(kind, 8000, 8)
     ours, theirs = (
-        np.mean([fastlloyd.kmeans(X, 300, init=init, random_state=s).inertia for s in range(2)])
+        np.mean([fastlloyd.kmeans(X, 300, init=init, random_state=s).inertia for s in range(8)])
         for init in ("hierarchical", "k-means++")
     )
     assert ours <= 1.003 * theirs
