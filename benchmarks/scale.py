@@ -117,7 +117,7 @@ def start_up():
             check=True,
         )
 
-    for shape, k in (((100, 4), 8), ((50_000, 2), 200), ((20_000, 64), 200)):
+    for shape, k in (((100, 4), 8), ((50_000, 2), 200), ((20_000, 64), 200), ((50_000, 64), 4096)):
         with tempfile.TemporaryDirectory() as cache:
             row(
                 f"{shape}, k = {k}: first and later process, s",

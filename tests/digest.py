@@ -21,7 +21,7 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, and for standardizing.
-EXPECTED_TREES = "87dccc71885f851a25392669667a3252d8135c73c195c5be756302ca21635868"
+EXPECTED_TREES = "346fcf1e948117590afab5e777dab371e0a06e44875de8ab514ed4d76f351b8f"
 
 
 @njit(fastmath=True)

@@ -28,7 +28,7 @@ def priority(distance, weight, salt):
 
 
 def share_out(k, errors, sizes):
-    quotas, claims = np.ones(len(errors), int), np.sqrt(errors) * np.sqrt(np.sqrt(errors))
+    quotas, claims = np.ones(len(errors), int), np.sqrt(errors) * np.sqrt(np.sqrt(errors * sizes))
     if claims.any():
         claims = np.minimum(claims, 16 * np.median(claims[claims > 0]))
     while quotas.sum() < k and (averages := claims / quotas * (quotas < sizes)).any():

@@ -18,7 +18,7 @@ from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime.threads import Team
 from fastlloyd.kernels.screening import sweep
 from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_panel, workspace
-from fastlloyd.kernels.screening.screen import FLOOR, ROUNDING, CodedCenters, make_screen
+from fastlloyd.kernels.screening.screen import FAR, FLOOR, ROUNDING, CodedCenters, make_screen
 from fastlloyd.kernels.screening.search import label_rows
 from fastlloyd.kernels.simd.memory import at, load, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, LANES, ROW_BIAS
@@ -49,8 +49,8 @@ def dense(X):
     return local_source(X, None, "euclidean", TEAM)
 
 
-def coded(X, centers, integer, step=0.0):
-    magnitude = max(np.abs(X).max(), np.abs(centers).max())
+def coded(X, centers, integer, step=0.0, magnitude=None):
+    magnitude = magnitude or max(np.abs(X).max(), np.abs(centers).max())
     screen = make_screen(np.zeros(X.shape[1]), magnitude, integer, step)
     table = CodedCenters(TEAM, screen, len(centers)).update(centers)
     return (
@@ -60,8 +60,8 @@ def coded(X, centers, integer, step=0.0):
     )
 
 
-def screen_bounds(X, centers, integer, step=0.0):
-    panels, table, arena = coded(X, centers, integer, step)
+def screen_bounds(X, centers, integer, step=0.0, magnitude=None):
+    panels, table, arena = coded(X, centers, integer, step, magnitude)
     out = np.empty((4, len(centers), LANES), np.float32)
     _bounds(panels, table, arena, out)
     return panels, table, out.transpose(0, 2, 1)
@@ -78,6 +78,17 @@ def test_the_screen_brackets_the_distance(kind, d, integer):
     panels, _, (lower, upper, _, _) = screen_bounds(X, centers, integer)
     true = np.sqrt(oracle.distances(X, centers)) * panels.screen.gain
     assert (lower <= true).all() and (true <= upper).all()
+
+
+@pytest.mark.parametrize("integer", SCREENS)
+def test_clamped_values_keep_their_bounds_or_give_them_up(integer):
+    """Rows and centres on both sides of the clamp, and far beyond a float32."""
+    points = np.random.default_rng(0).normal(size=(2, LANES, 20))
+    points[:, :8, 0] = 2.0 ** np.array([5, 11, 12, 13, 14, 20, 100, 300])
+    panels, _, (lower, upper, _, _) = screen_bounds(*points, integer, magnitude=1.0)
+    true = np.sqrt(oracle.distances(*points)) * panels.screen.gain
+    assert (lower <= true).all() and ((true <= upper) | (upper == FAR)).all()
+    assert (upper[8:, 8:] < FAR).all()
 
 
 def test_float_scores_that_round_the_same_way_every_time():

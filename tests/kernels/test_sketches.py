@@ -9,8 +9,10 @@ import fastlloyd
 from fastlloyd.algorithms.cohort import Cohort
 from fastlloyd.backends import local_source
 from fastlloyd.data import guessing, sketching
+from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime.threads import Team
-from fastlloyd.kernels.screening.screen import make_screen
+from fastlloyd.kernels.screening.panels import make_panels
+from fastlloyd.kernels.screening.screen import CodedCenters, make_screen
 from fastlloyd.kernels.screening.sketch import make_sketcher, sketch_centers
 from fastlloyd.kernels.screening.survey import survey
 from fastlloyd.kernels.simd.target import BYTE_DOT, STEP
@@ -107,6 +109,35 @@ def test_anchored_gaps_hold_as_centres_wander_and_rest(always_sketch, screen_kin
         movers = random.choice(100, 100 if step % 10 == 1 else 2)
         centers[movers] += random.normal(size=(len(movers), 16)) * 0.8 ** np.arange(16) * 0.7
     assert (cohort.gaps < 0).any() and (cohort.span > 1) == (budget < 1 << 30)
+
+
+@pytest.mark.parametrize("screen_kind", ["bytes"], indirect=True)
+@pytest.mark.parametrize("spread", [0, 1e-3, 1])
+def test_a_survey_leaves_true_bounds(always_sketch, screen_kind, spread):
+    """With no spread, a panel's rows are one point, so that its gaps are tight."""
+    random = np.random.default_rng(0)
+    points = random.normal(size=(300, 16)) * 0.3 ** np.arange(16)
+    X = np.repeat(points[:20], 64, axis=0) + random.normal(size=(1280, 16)) * spread
+    cohort = Cohort(local_source(X, None, "euclidean", TEAM), centers := points[20:].copy())
+    cohort.assign(centers)
+    cohort.assign(centers)  # the first only puts the rows in order
+    true = np.sqrt(oracle.distances(X[cohort.order], centers)) * cohort.screen.gain
+    assert always_sketch and (true.min(axis=1) <= cohort.upper).all()
+    gaps = np.abs((cohort.gaps.astype(np.int32) << 16).view(np.float32))[:, : len(centers)]
+    least = (true - cohort.upper[:, None]).reshape(len(gaps), -1, len(centers)).min(axis=1)
+    assert gaps.any() and (gaps <= np.maximum(least, 0)).all()
+    centers += random.normal(size=centers.shape) * 10.0 ** random.integers(-70, 0, (280, 1))
+    cohort.assign(centers)
+    moves = np.sqrt(oracle.distances(centers, points[20:]).diagonal()) * cohort.screen.gain
+    assert (moves <= cohort.anchors.away[: len(centers)]).all()
+
+
+def test_centres_far_from_the_screens_origin_are_not_sketched(always_sketch):
+    centers = np.random.default_rng(0).normal(size=(64, 16))
+    screen = make_screen(np.eye(16)[0] * 2.0**200, 2.0**25, True)
+    panels = make_panels(TEAM, view_rows(centers), screen, np.arange(64, dtype=np.int32))
+    table = CodedCenters(TEAM, screen, 64).update(centers)
+    assert sketching.choose_sketches(TEAM, panels, table, np.zeros(64, np.int32)) is None
 
 
 @pytest.mark.parametrize(("decay", "surveys"), [(1.0, 0), (0.93, 1)])

@@ -74,7 +74,7 @@ def make_screen(origin: Array, magnitude: float, integer: bool, step: float = 0.
 
 def covers(screen: Screen, magnitude: float) -> bool:
     """Whether values of this size are all ordinary."""
-    return 2 * magnitude * screen.gain <= ORDINARY
+    return (magnitude + float(np.abs(screen.origin).max())) * screen.gain <= ORDINARY
 
 
 @inlined

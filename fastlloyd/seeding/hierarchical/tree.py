@@ -46,12 +46,13 @@ def share_out(k: int, errors: Array, sizes: Array) -> Array:
     """Each cell's number of centres: one, and further ones by the highest averages (D'Hondt).
 
     A cell's claim is its error to the power 3/4, which is ideal for rows of six intrinsic
-    dimensions (Zador) and near it for most others. It gets more centres than rows only when every
-    cell with any error has one for each row.
+    dimensions (Zador), times its rows to the power 1/4, which evens out an index's lists at next
+    to no cost in inertia. It gets more centres than rows only when every cell with any error has
+    one for each row.
     """
     quotas, open_cells = np.ones(len(errors), np.int64), errors > 0
     if open_cells.any():
-        claims = np.sqrt(errors) * np.sqrt(np.sqrt(errors))
+        claims = np.sqrt(errors) * np.sqrt(np.sqrt(errors * sizes))
         claims = np.minimum(claims, CLAIM_LIMIT * np.median(claims[open_cells]))
         # The method gives a cell at least its share rounded down, so most need no turn in the heap.
         sure = (claims / math.fsum(claims) * (k - len(claims))).astype(np.int64)
