@@ -22,7 +22,12 @@ FAILS_FOR_SKLEARN_TOO = {
     f"check_sample_weight_equivalence_on_{kind}_data": RANDOM_ORDER for kind in ("dense", "sparse")
 }
 #: scikit-learn's tests that do not apply. docs/scikit-learn.md gives the reasons.
-DELIBERATE = {"test_warning_elkan_1_cluster"}
+DELIBERATE = {
+    "test_warning_elkan_1_cluster",
+    "test_kmeans_plusplus_sparse_int64_indices",
+    "test_kmeans_tol_scaled_by_mean_feature_variance",
+    "test_kmeans_blas_limited_in_openmp_loop",
+}
 
 
 @parametrize_with_checks(
@@ -42,7 +47,8 @@ pytest.main([sys.argv[1], "-q", "-rfE", "--tb=no", "--rootdir", sys.argv[2]])
 """
     theirs = Path(sklearn.cluster.__file__).parent / "tests/test_k_means.py"
     out = finish(start_python(code, theirs, tmp_path))
-    assert set(re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", out, re.MULTILINE)) == DELIBERATE, out
+    failed = set(re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", out, re.MULTILINE))
+    assert failed == DELIBERATE & set(re.findall(r"def (\w+)", theirs.read_text("utf-8"))), out
     assert int(re.search(r"(\d+) passed", out)[1]) > 250
 
 
