@@ -79,5 +79,7 @@ def draw_large(results):
         top.margins(0.15)
         bottom.set(xlabel="seconds (log scale)", ylabel="recall, scanning 0.3% of the rows")
         bottom.xaxis.set_major_formatter("{x:g}")
+        bottom.xaxis.set_minor_formatter("")
+        bottom.set_xlim(left=0.3)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     _save(figure, "large.png")
