@@ -178,6 +178,7 @@ def parallel(function: Callable[..., None]) -> Any:
 
     Every kernel is serial code under the same ``prange`` loop, reached through its address. So
     that loop compiles once, and a caller who must not use Numba's threads can go around it.
+    With a loop in each kernel, a first fit takes twice as long.
     """
 
     @intrinsic
