@@ -10,23 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up
-from ..kernels.runtime.compiler import expect, inlined, parallel
+from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.screening.ordering import order_points
-from ..kernels.screening.panels import (
-    Arena,
-    Panels,
-    Work,
-    open_panel,
-    panel_tasks,
-    want_panel,
-    workspace,
-)
+from ..kernels.screening.panels import Arena, Panels, open_panel, panel_tasks, want_panel, workspace
 from ..kernels.screening.screen import Table
 from ..kernels.screening.search import panel_cycles
-from ..kernels.screening.sweep import decide, forget_upper, lower_of_others, sweep
-from ..kernels.simd.memory import Pointer, at, load, store
+from ..kernels.screening.sweep import decide, forget_upper, list_owners, lower_of_others, sweep
+from ..kernels.simd.memory import at, load, store
 from ..kernels.simd.target import LANES
-from ..kernels.simd.vector import bits, lowest_bit
+from ..kernels.simd.vector import bits
 from .base import loosen
 from .bounds import Bounds, widen
 from .sorted import SortedAlgorithm
@@ -40,17 +32,6 @@ class Groups(NamedTuple):
     centers: Array  # group after group
     group_of: Array
     drift: Array  # the greatest in each group
-
-
-@inlined
-def _list_owners(work: Work, held: Pointer) -> int:
-    """List the distinct labels of a panel."""
-    count, left = 0, (1 << LANES) - 1
-    while left:
-        work.listed[count] = held[lowest_bit(left)]
-        left &= bits(load(held, 0, LANES) != work.listed[count])
-        count += 1
-    return count
 
 
 @parallel
@@ -85,7 +66,7 @@ def _prune(
             continue
         want_panel(panels, p + 1, work)
         # Tighten the upper bounds on the rows' own centres, whose groups are then always scored.
-        panel, count = open_panel(panels, p, work), _list_owners(work, own)
+        panel, count = open_panel(panels, p, work), list_owners(work, own)
         forget_upper(work)
         sweep(screen, table, panel, work, 0, count, 0, False)
         for slot in range(count):
