@@ -210,6 +210,9 @@ class Source(Protocol):
 
     def census(self, cells: Any, centers: Array) -> Census: ...
 
+    def interleave(self, even: Any, odd: Any) -> Any:
+        """Labels from those for the even and for the odd rows: each a search's, or one number."""
+
     def hint(self, labels: Any, k: int) -> None:
         """Offer the next run a search's labels for its ``k`` centres. It may start sooner."""
 

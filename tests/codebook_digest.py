@@ -13,7 +13,7 @@ import numpy as np
 import fastlloyd
 
 #: It changes only if the contract's rules for codebooks do.
-EXPECTED = "0ccf5fe922a567b6446633b9306775bc4255e06cd95a74b6599fb594f6afe1cd"
+EXPECTED = "27ef4006b6a30f65e8ed0babeddd57522906ac42a8b3e0149aa59284a85bf84f"
 
 
 def answers(threads):

@@ -21,9 +21,9 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, and for standardizing.
-EXPECTED_TREES = "346fcf1e948117590afab5e777dab371e0a06e44875de8ab514ed4d76f351b8f"
+EXPECTED_TREES = "7ea413c8e0349f0b5b92cad90d41cd321bcd3e95d9251f08b0a97308fc62c478"
 #: The same for size limits, trimming, and a start with too few centres.
-EXPECTED_STEERED = "74c2fb28894eb6be9be624e72ae1c61bd63b92e232b9a7fcbcfe0c1f48200605"
+EXPECTED_STEERED = "7d5983251db40c6f1d2e0b663fa41d4d19e8efe6b744c6520a69d522661e42cb"
 
 
 @njit(fastmath=True)

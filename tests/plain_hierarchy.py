@@ -3,6 +3,7 @@
 import math
 import struct
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,11 @@ def priority(distance, weight, salt):
     for mixer in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
         state = state * mixer % 2**64
         state ^= state >> 32
-    return distance * weight / ((state % 2**52 + 1) / 2**52)
+    return math.sqrt(distance) * weight / ((state % 2**52 + 1) / 2**52)
 
 
 def share_out(k, errors, sizes):
-    quotas, claims = np.ones(len(errors), int), np.sqrt(errors) * np.sqrt(np.sqrt(errors * sizes))
+    quotas, claims = np.ones(len(errors), int), np.sqrt(errors * sizes)
     if claims.any():
         claims = np.minimum(claims, 16 * np.median(claims[claims > 0]))
     while quotas.sum() < k and (averages := claims / quotas * (quotas < sizes)).any():
@@ -61,11 +62,15 @@ class Rows:
                 labels[cells == cell] = own[nearest]
         return labels
 
-    def iterate(self, cells, choices, seeds, overshoots):
-        centers = seeds.astype(self.dtype).astype(float)
-        largest = np.finfo(self.dtype).max
-        for overshoot in overshoots:
-            labels = self.label(cells, choices, centers)
+    def iterate(self, cells, choices, seeds, overshoots, reseat=None):
+        """With ``reseat``, this is a level: even and odd rows take turns."""
+        centers, turns = seeds.astype(self.dtype).astype(float), 2 if reseat else 1
+        largest, labels = np.finfo(self.dtype).max, np.full(len(cells), -1)
+        for step, overshoot in enumerate(overshoots):
+            if reseat and step == 2:
+                reseat(centers, self.totals(labels, len(centers)))
+            taking_part = slice(step % turns, None, turns)
+            labels[taking_part] = self.label(cells, choices, centers)[taking_part]
             for c in np.flatnonzero(self.totals(labels, len(centers))):
                 own = self.X[labels == c], self.weights[labels == c]
                 mean = oracle.mean(*own, np.float64 if self.cosine else self.dtype)
@@ -102,11 +107,24 @@ def salt(random):
     return int(random.randint(2**62, dtype=np.int64))
 
 
+def reseat_starved(choices, rows, dtype, centers, weights):
+    """``rows`` has each centre's seed, or None."""
+    for own in choices:
+        ranked = sorted(own, key=lambda c: weights[c])
+        for light, heavy in zip(ranked, reversed(ranked), strict=True):
+            if rows[heavy] is None or 8 * weights[light] >= weights[heavy]:
+                continue
+            cost = weights[light] * apart(centers[light], centers[heavy])
+            if 8 * cost < weights[heavy] * apart(rows[heavy], centers[heavy]):
+                centers[light] = (centers[heavy] + (rows[heavy] - centers[heavy]) / 8).astype(dtype)
+
+
 def grow(everything, k, random, sizes):
     depth = 1 if k <= sizes.flat else next(d for d in range(2, 99) if sizes.branching**d >= k)
     levels, above = [], everything.X[everything.drawn(1, random)]
     for level in range(1, depth + 1):
-        size, rows = max(m for m in range(1, k + 1) if m**depth <= k**level), everything
+        size = max(m for m in range(1, 2 * k + 1) if m**depth <= (2 * k) ** level)
+        size, rows = min(size, k), everything
         if size < k and 2 * sizes.sample * size < len(rows.X):
             rows = rows.subset(rows.drawn(sizes.sample * size, random))
         cells = np.zeros(len(rows.X), int)
@@ -117,10 +135,12 @@ def grow(everything, k, random, sizes):
         quotas, seeds, seed = share_out(size, errors.astype(float), counts), [], salt(random)
         for cell, quota in enumerate(quotas):
             best = rows.by_priority(np.flatnonzero(cells == cell), own, seed)
-            seeds += [*rows.X[best], *[above[cell]] * quota][:quota]
+            seeds += [*rows.X[best], *[None] * quota][:quota]
         parents = np.repeat(np.arange(len(above)), quotas)
-        steps = [0.25, *[0.75] * (4 if size < k else 2), 0]
-        above, labels = rows.iterate(cells, children(parents, len(above)), np.array(seeds), steps)
+        steps, choices = [0.25, 0.75, 0.75, 0.75, 0.75, 0], children(parents, len(above))
+        start = [above[p] if row is None else row for row, p in zip(seeds, parents, strict=True)]
+        reseat = partial(reseat_starved, choices, seeds, rows.dtype)
+        above, labels = rows.iterate(cells, choices, np.array(start), steps, reseat)
         levels.append((above, parents))
     return levels, labels
 

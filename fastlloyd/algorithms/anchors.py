@@ -19,10 +19,10 @@ from ..kernels.exact.rows import view_rows
 from ..kernels.runtime.compiler import inlined
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.gaps import ANCHORED_QUANTA, COARSE_ENDLESS, MOST_QUANTA, Gaps
-from ..kernels.screening.screen import FAR, FLOOR, OUTWARD, Screen, Table
-from ..kernels.simd.memory import Pointer, load, store
+from ..kernels.screening.screen import FAR, Screen, Table, all_to_screen
+from ..kernels.simd.memory import Pointer, append_bits, load, store
 from ..kernels.simd.tile import ERROR
-from ..kernels.simd.vector import bits, lowest_bit, maximum, splat, where
+from ..kernels.simd.vector import bits, maximum, splat, where
 
 #: The coarse gaps that are aged at once: a cache line.
 BLOCK = 64
@@ -78,21 +78,12 @@ def measure_from_anchors(
         centers = table.exact[moved]
     if len(moved):
         squares = own_distances(team, view_rows(centers), anchors.centers, moved)
-        lengths = np.sqrt(squares) * screen.gain * OUTWARD + FLOOR
-        anchors.away[moved] = counts(lengths, quantum * ANCHORED_QUANTA)
+        anchors.away[moved] = counts(all_to_screen(screen, squares), quantum * ANCHORED_QUANTA)
 
 
 @inlined
 def _count(length: np.float32, per_unit: np.float32) -> np.int8:
     return np.int8(np.ceil(min(max(np.float64(length) * per_unit, 0.0), MOST_QUANTA)))
-
-
-@inlined
-def _append(listed: Pointer, count: int, first: int, chosen: int) -> int:
-    while chosen:
-        listed[count] = first + lowest_bit(chosen)
-        count, chosen = count + 1, chosen & chosen - 1
-    return count
 
 
 @inlined
@@ -112,7 +103,7 @@ def age_coarse(
         failed = bits(changed & (left <= 0))
         if ageing.mixed:
             rests = bits((before | moved) == 0)
-            resting, failed = _append(lists[1], resting, c, rests), failed ^ rests
-        due = _append(lists[0], due, c, failed)
+            resting, failed = append_bits(lists[1], resting, c, rests), failed ^ rests
+        due = append_bits(lists[0], due, c, failed)
         store(gaps.memory, c, where(changed & (before > 0), left, before))
     return due, resting

@@ -18,8 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, aligned, ceil_div, round_up, spread_rows
-from ..data.screening import panels_of
-from ..data.sketching import may_pay, order_by_radius, survey_if_it_pays
+from ..data.sketching import guessed_radii, may_pay, order_by_radius, survey_if_it_pays
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.ahead import want
 from ..kernels.screening.gaps import (
@@ -47,7 +46,7 @@ from ..kernels.screening.panels import (
 from ..kernels.screening.screen import FAR, OUTWARD, Table
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.survey import Findings, gaps_of
-from ..kernels.screening.sweep import forget_upper, sweep
+from ..kernels.screening.sweep import GAPS, forget_upper, sweep
 from ..kernels.simd.memory import Lanes, Pointer, address_of, append_chosen, at, load, stack, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits, greatest, lowest_bit, minimum, where
@@ -220,7 +219,7 @@ def _prune(
                 want_panel(panels, p + 1, work)
                 panel = open_panel(panels, p, work)
                 forget_upper(work)
-                near = sweep(screen, table, panel, work, 0, owners, 0, False)
+                near = sweep(screen, table, panel, work, 0, owners, 0, GAPS)
                 upper = load(work.upper, 0, LANES)
             growth = max(growth, _rise(upper, stored))
             if anchored:
@@ -247,7 +246,7 @@ def _prune(
                 forget_upper(work)
             still = settled[p - first]
             wanted = active if still == EVERY_LANE else count
-            near = sweep(screen, table, panel, work, scored, wanted, near, False)
+            near = sweep(screen, table, panel, work, scored, wanted, near, GAPS)
             for slot in range(0, active, 16):
                 gap = load(work.gaps, slot, 16)
                 store(least, slot, gap if p == first else minimum(gap, load(least, slot, 16)))
@@ -262,18 +261,19 @@ class Cohort(SortedAlgorithm):
     merges = True
     anchors = NO_ANCHORS
 
-    def _order(self, table: Table, labels: Array) -> tuple[Array, Array]:
+    def _order(self, table: Table, labels: Array) -> Array:
         """Classes by radius suit a survey, but put more clusters into each of a wide cohort."""
-        (order, labels), data = super()._order(table, labels), self.data
-        room = data.budget - panel_bytes(data.rows.n, self.screen)
+        order, rows = super()._order(table, labels), self.data.rows
+        room = self.data.budget - panel_bytes(rows.n, self.screen)
         narrow = self.k * len(order) // LANES <= _NARROW_SPAN * room
-        if not (narrow and may_pay(self.screen, data.rows.n, self.k)):
-            return order, labels
-        panels = panels_of(data, self.screen)._replace(order=order)
-        return order_by_radius(self.team, panels, table, self.arena, labels)
+        if not (narrow and may_pay(self.screen, rows.n, self.k)):
+            return order
+        radii = guessed_radii(self.team, rows, self.screen, table.exact, labels)
+        return order_by_radius(self.team, order, radii)
 
     def _allocate(self, table: Table, budget: int) -> None:
-        self._budget, self.upper = budget, aligned(self.labels.shape, np.float32, zero=True)
+        self._budget, self.upper = budget, aligned(self.labels.shape, np.float32)
+        self.upper[:] = FAR
 
     def _make_gaps(self, quantum: float) -> Findings:
         """Coarse gaps, or fine ones if ``quantum`` is 0."""

@@ -39,6 +39,7 @@ from ..kernels.screening.ranking import list_rivals
 from ..kernels.screening.screen import FAR, Screen, Table, inward, to_screen
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
+    SCORES,
     forget_upper,
     horizon,
     list_every_center,
@@ -168,7 +169,7 @@ def _rescan(
             want_panel(panels, p + 1, work)
         panel = open_panel(panels, p, work)
         forget_upper(work)
-        near = sweep(screen, table, panel, work, 0, k, 0, True)
+        near = sweep(screen, table, panel, work, 0, k, 0, SCORES)
         decide(panels, table, panel, work, near, work.labels)
         store(lower, 0, _second_nearest(panels, table, panel, work))
         for lane in range(LANES):

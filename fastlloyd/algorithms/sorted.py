@@ -31,16 +31,16 @@ class SortedAlgorithm(ScreenedAlgorithm):
             panels = make_panels(self.team, self.data.rows, self.screen)
             self._sort(table, label_exactly(self.team, panels, table, self.arena))
 
-    def _order(self, table: Table, labels: Array) -> tuple[Array, Array]:
-        """The row in each lane, and its label."""
+    def _order(self, table: Table, labels: Array) -> Array:
+        """The row in each lane."""
         rows = self.data.rows
         bisect = rows.d <= 64 or rows.n >= 512 * self.k  # small, wide clusters gain too little
-        order = order_by_label(self.team, rows, labels, table.exact, bisect)
-        return order, gather(self.team, labels, order)
+        return order_by_label(self.team, rows, labels, table.exact, bisect)
 
     def _sort(self, table: Table, labels: Array) -> None:
         team, rows, screen = self.team, self.data.rows, self.screen
-        self.order, self.labels = self._order(table, labels)
+        self.order = self._order(table, labels)
+        self.labels = gather(team, labels, self.order)
         self.data.shared.pop(ROW_CODES, None)  # panels in order are read much faster
         self.panels = make_panels(team, rows, screen, self.order, fits(self.data, screen, 0.95))
         self._allocate(table, self.data.budget - self.panels.codes.nbytes)

@@ -16,7 +16,14 @@ from ..kernels.screening.ordering import order_points
 from ..kernels.screening.panels import Arena, Panels, open_panel, panel_tasks, want_panel, workspace
 from ..kernels.screening.screen import Table
 from ..kernels.screening.search import panel_cycles
-from ..kernels.screening.sweep import forget_upper, list_owners, lower_of_others, sweep
+from ..kernels.screening.sweep import (
+    NOTHING,
+    SCORES,
+    forget_upper,
+    list_owners,
+    lower_of_others,
+    sweep,
+)
 from ..kernels.simd.memory import at, load, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits
@@ -69,7 +76,7 @@ def _prune(
         # Tighten the upper bounds on the rows' own centres, whose groups are then always scored.
         panel, count = open_panel(panels, p, work), list_owners(work, own)
         forget_upper(work)
-        sweep(screen, table, panel, work, 0, count, 0, False)
+        sweep(screen, table, panel, work, 0, count, 0, NOTHING)
         for slot in range(count):
             lower[groups.group_of[work.listed[slot]] * LANES] = 0
         radius, count = load(work.upper, 0, LANES), 0
@@ -78,7 +85,7 @@ def _prune(
                 for place in range(g * groups.size, min(g * groups.size + groups.size, k)):
                     work.listed[count] = groups.centers[place]
                     count += 1
-        near = sweep(screen, table, panel, work, 0, count, 0, True)
+        near = sweep(screen, table, panel, work, 0, count, 0, SCORES)
         decide(panels, table, panel, work, near, own)
         store(upper, 0, load(work.upper, 0, LANES))
         for first in range(0, count, groups.size):

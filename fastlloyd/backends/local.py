@@ -82,6 +82,11 @@ class LocalSource(ABC):
         entrants = Entrants(cells, self._own_distances(centers, cells), self.weights.values)
         return LocalCensus(self.team, entrants, len(centers))
 
+    def interleave(self, even: Array | int, odd: Array | int) -> Array:
+        labels = np.full(self.n, even, np.int32)
+        labels[1::2] = np.broadcast_to(odd, self.n)[1::2]
+        return labels
+
     def hint(self, labels: Array, k: int) -> None:  # noqa: B027
         """Only dense rows on the CPU have a use for it."""
 

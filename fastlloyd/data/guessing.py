@@ -17,7 +17,7 @@ from ..kernels.screening.panels import Arena, Panels, make_panels
 from ..kernels.screening.screen import Table
 from ..kernels.screening.search import label_rows
 from ..kernels.screening.survey import labels_only
-from .sketching import may_pay, order_by_radius, survey_if_it_pays
+from .sketching import guessed_radii, may_pay, order_by_radius, survey_if_it_pays
 
 
 def guess_labels(team: Team, panels: Panels, table: Table, arena: Arena) -> Array:
@@ -42,10 +42,10 @@ def label_exactly(
     rows, k = panels.rows, len(table.exact)
     if may_pay(panels.screen, rows.n, k):
         guesses = guess_labels(team, panels, table, arena) if guesses is None else guesses
+        radii = guessed_radii(team, rows, panels.screen, table.exact, guesses)
         order = order_by_label(team, rows, guesses, table.exact, bisect=False)
-        by_guess, labels = panels._replace(order=order), gather(team, guesses, order)
-        order, labels = order_by_radius(team, by_guess, table, arena, labels)
-        found = labels_only(labels)
+        order = order_by_radius(team, order, radii)
+        found = labels_only(gather(team, guesses, order), gather(team, radii, order))
         if survey_if_it_pays(team, panels._replace(order=order), table, arena, found):
-            return scatter(team, labels, order, rows.n)
+            return scatter(team, found.labels, order, rows.n)
     return label_rows(team, panels, table, arena)

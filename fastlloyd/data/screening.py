@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array, round_up
-from ..kernels.exact.rows import INT8, UINT8, Rows, view_rows
+from ..kernels.exact.rows import FLOAT32, INT8, UINT8, Rows, view_rows
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.coding import CodedCenters
 from ..kernels.screening.confined import group_into_panels, runs_of
@@ -135,8 +135,11 @@ def _choose(data: DenseData, k: int, centers: Array | None, magnitude: float) ->
     if grain.min() >= 1 and (high - low).max() <= 255:  # the rows fit in bytes as they are
         middle = np.ceil((low + high) / 2)
         integers = make_screen(middle, max(magnitude, 256), integer=True, step=1.0)
-        if data.rows.kind in (UINT8, INT8) and not data.spherical:
-            integers = taking_bytes_verbatim(integers, data.rows.kind)
+        kind = data.rows.kind
+        if kind == FLOAT32 and low.min() >= 0 and high.max() <= 255:
+            kind = UINT8  # as pixels and SIFT descriptors are often kept
+        if kind in (UINT8, INT8) and not data.spherical:
+            integers = taking_bytes_verbatim(integers, kind)
     else:
         origin = _trimmed_mean(trial)
         integers = make_screen(origin, magnitude, True, wide=wide_columns(data, origin))

@@ -9,6 +9,9 @@ import numpy as np
 
 from ..arrays import Array, ceil_div, round_up, spread_rows
 from ..kernels.exact.grouping import gather, group_by
+from ..kernels.exact.measure import own_distances
+from ..kernels.exact.rows import Rows
+from ..kernels.runtime.limits import serial_blas
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.panels import (
     SCREENED,
@@ -18,9 +21,9 @@ from ..kernels.screening.panels import (
     make_panels,
     slice_panels,
 )
-from ..kernels.screening.screen import NO_COLUMNS, Screen, Table, covers
+from ..kernels.screening.screen import NO_COLUMNS, Screen, Table, all_to_screen, covers
 from ..kernels.screening.sketch import Sketches, make_sketcher, sketch_centers
-from ..kernels.screening.survey import Findings, guessed_radii, labels_only, survey
+from ..kernels.screening.survey import Findings, labels_only, survey
 from ..kernels.simd.target import LANES
 
 #: With fewer columns or centres, the work around the tile outweighs what a sketch saves.
@@ -28,7 +31,7 @@ FEWEST_COLUMNS, FEWEST_CENTERS = 48, 2048
 #: Finding the axes costs as much as scoring this many pairs, and this many more for each column².
 SETUP_PAIRS, AXES_PAIRS = 1 << 26, 1000
 #: The lengths to try, as shares of the columns.
-SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 5 / 16, 3 / 8, 1 / 2)
+SHARES = (1 / 16, 3 / 32, 1 / 8, 5 / 32, 3 / 16, 1 / 4, 5 / 16, 3 / 8, 1 / 2)
 #: A pass on sketches must cost less than this share of a full one.
 WORTHWHILE = 0.85
 #: The work around the tile for each pair, in columns: for a sketch, and for a score.
@@ -36,7 +39,7 @@ _AROUND_SKETCH, _AROUND_SCORE = 10, 36
 #: Scattered centres take this many times as long to score as a run of them.
 _SCATTERED = 1.4
 #: Rows near their centres need only short sketches, so rows are classed by these quantiles.
-CLASS_EDGES = (0, 0.4, 0.7, 0.9, 1)
+CLASS_EDGES = (0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.95, 1)
 _AXES_SAMPLE, _BOX_SAMPLE, _RADIUS_SAMPLE, _TRIAL_PANELS = 2048, 256, 4096, 16
 _LONGEST = 512
 
@@ -46,6 +49,7 @@ def may_pay(screen: Screen, n: int, k: int) -> bool:
     return screen.integer and screen.d >= FEWEST_COLUMNS and k >= FEWEST_CENTERS and large
 
 
+@serial_blas()
 def principal_axes(points: Array, wide: Array = NO_COLUMNS) -> Array:
     """As rows, the widest first. They are those of the other columns than the ``wide`` ones."""
     others = np.delete(np.arange(points.shape[1]), wide)
@@ -56,16 +60,18 @@ def principal_axes(points: Array, wide: Array = NO_COLUMNS) -> Array:
     return axes
 
 
-def order_by_radius(
-    team: Team, panels: Panels, table: Table, arena: Arena, guesses: Array
-) -> tuple[Array, Array]:
-    """The panels' order and guesses again, one class of rows after another."""
-    radii = guessed_radii(team, panels, table, arena, guesses)[: panels.rows.n]
-    classes = np.zeros(len(radii), np.int32)
+def guessed_radii(team: Team, rows: Rows, screen: Screen, centers: Array, guesses: Array) -> Array:
+    """For each row, an upper bound on the distance to its centre, tighter than codes give."""
+    return all_to_screen(screen, own_distances(team, rows, centers, guesses)).astype(np.float32)
+
+
+def order_by_radius(team: Team, order: Array, radii: Array) -> Array:
+    """The same order within each class of rows, and one class after another."""
+    classes = np.zeros(len(radii), np.int8)
     for edge in np.quantile(radii[spread_rows(len(radii), _RADIUS_SAMPLE)], CLASS_EDGES[1:-1]):
-        classes += radii > edge
-    places = group_by(team, classes, len(CLASS_EDGES) - 1, multiple=LANES)[0]
-    return gather(team, panels.order, places), gather(team, guesses, places)
+        classes += radii > np.float32(edge)
+    classes = gather(team, classes.astype(np.int32), order[: len(radii)])
+    return gather(team, order, group_by(team, classes, len(CLASS_EDGES) - 1, multiple=LANES)[0])
 
 
 class _Trials:
@@ -87,7 +93,10 @@ class _Trials:
         return self._made[size]
 
     def cheapest(self, panels: Panels, found: Findings) -> tuple[float, Sketches]:
-        """The sketches that cost least on a few of the panels, as a share of a full pass."""
+        """The sketches that cost least on a few of the panels, as a share of a full pass.
+
+        Classes come in order of radius, so none needs much shorter sketches than the last did.
+        """
         team, screen, table, k = self._team, self._screen, self._table, len(self._table.exact)
         chosen = spread_rows(len(found.labels) // LANES, _TRIAL_PANELS)
         lanes = (chosen[:, None] * LANES + np.arange(LANES)).ravel()
@@ -97,11 +106,13 @@ class _Trials:
             sketching = (size + _AROUND_SKETCH) / (screen.d + _AROUND_SCORE) + size / k
             if costs and sketching >= min(costs.values()):
                 break
-            guesses, self._arena.tally[:] = labels_only(found.labels[lanes], found.leeway), 0
+            guesses = labels_only(found.labels[lanes], found.upper[lanes], found.leeway)
+            self._arena.tally[:] = 0
             survey(team, trial, table, self._sketches(size), self._arena, guesses)
             scored = self._arena.tally[:, SCREENED].sum() / (len(lanes) * k)
             costs[size] = sketching + _SCATTERED * scored
         best = min(costs, key=costs.__getitem__)
+        del self._sizes[: max(self._sizes.index(best) - 1, 0)]
         return costs[best], self._sketches(best)
 
 

@@ -10,7 +10,7 @@ from ..algorithms.bounded.spill import spill
 from ..arrays import Array
 from ..backends.dense import DenseSource
 from ..seeding.hierarchical.steps import Clusters, Job
-from ..seeding.hierarchical.tree import UPPER_STEPS, Level
+from ..seeding.hierarchical.tree import STEPS, Level
 
 
 def _plan_gifts(sizes: Array, most: int) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ def _move_centers(source: DenseSource, level: Level, labels: Array, most: int, j
     seeds = np.repeat(centers, quotas, axis=0)
     seeds[rows >= 0] = source.take(rows[rows >= 0])
     parts = Clusters(source, seeds)
-    places = parts.iterate_in_cells(labels, quotas, UPPER_STEPS, job)
+    places = parts.iterate_in_cells(labels, quotas, STEPS, job)
     centers[names], parents[givers] = parts.centers, parents[takers]
     moved = np.where(quotas[labels] > 0, names[places], labels)
     if len(orphans := np.flatnonzero(np.isin(labels, givers))):

@@ -106,7 +106,7 @@ def _run_stage(batch: Batch, books: Array, steps: int) -> tuple[Array, set[int]]
     Returns the codebooks, and which of them had such a code.
     """
     (count, k, d), job = books.shape, Job(_NEVER_DRAWN, lambda: None)
-    clusters = Clusters(batch, books.reshape(-1, d))
+    clusters = Clusters(batch, books.reshape(-1, d).astype(np.float64))
     labels = clusters.iterate_in_cells(batch.cells, np.full(count, k), steps, job)
     taken = batch.rows_for_empty(clusters.centers, labels, clusters.weights)
     for unused, row in taken:

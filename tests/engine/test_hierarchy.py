@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from support import AWKWARD, assert_same, awkward, blobs
 
 import fastlloyd
-from fastlloyd.seeding.hierarchical import neighbours, passes, tree
+from fastlloyd.seeding.hierarchical import neighbours, passes, starved, tree
 
 SMALL = plain_hierarchy.Sizes(flat=3, branching=4, sample=6, neighbours=5, region=12)
 
@@ -55,12 +55,35 @@ def test_the_real_numbers_and_the_ends_of_k(n, k):
     check_against_twin(blobs(n, 2), k, 3, plain_hierarchy.Sizes())
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_starved_centres_are_reseated_by_them(monkeypatch, metric):
+    X = np.random.default_rng(0).normal(size=(1200, 48)).astype("f4")
+    X *= np.random.default_rng(1).uniform(0.7, 1.3, (1200, 1))
+    X[:, 0] += 5 * (metric == "cosine")
+    check_against_twin(X, 30, 0, plain_hierarchy.Sizes(), metric=metric)
+
+    def count_starved():
+        found = fastlloyd.hierarchy(X, 30, passes=0, metric=metric, random_state=0)
+        return np.count_nonzero(np.bincount(found.labels, minlength=30) < 10)
+
+    reseated = count_starved()
+    monkeypatch.setattr(starved, "PAYOFF", 1e9)
+    assert reseated < count_starved()
+
+
+def test_a_small_far_cluster_keeps_its_centre_beside_a_heavy_tight_one():
+    X = np.r_[np.zeros((2000, 8)), np.repeat(np.eye(8) * 50, 2, axis=0)]
+    X += np.random.default_rng(0).normal(size=X.shape) * 1e-4
+    found = fastlloyd.hierarchy(X, 24, passes=0, random_state=0)
+    assert np.abs(found.centers[found.labels] - X).max() < 1
+
+
 def test_levels_grow_with_k():
     assert [tree.level_sizes(k) for k in (32, 33, 16_384, 262_144)] == [
         [32],
-        [5, 33],
-        [128, 16_384],
-        [64, 4096, 262_144],
+        [8, 33],
+        [181, 16_384],
+        [80, 6501, 262_144],
     ]
 
 

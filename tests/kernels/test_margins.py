@@ -34,6 +34,7 @@ from fastlloyd.kernels.screening.search import label_rows
 from fastlloyd.kernels.simd.memory import at, load, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, LANES, ROW_BIAS
 from fastlloyd.kernels.simd.tile import ERROR, OFFSET, SCALE
+from fastlloyd.kernels.simd.vector import bits
 from fastlloyd.seeding.potential import BRACKET_MARGIN, DensePotential, could_be_greatest
 
 TEAM = Team(1)
@@ -237,12 +238,46 @@ def test_rows_of_bytes_are_copied_into_the_codes_that_floats_would_get(dtype, d,
     np.testing.assert_array_equal(copied[:, :d], computed[:, :d])
 
 
+@needs_bytes
+@pytest.mark.parametrize("d", [16, 19, 130])
+def test_float32_rows_are_copied_only_where_they_are_bytes(d):
+    X = np.random.default_rng(0).integers(100, 140, (600, d)).astype("f4")
+    screen = screen_for(dense(X), 8)
+    assert screen.verbatim == view_rows(X.astype("u1")).kind
+    X[np.arange(6), [0, 1, 5, d - 2, d - 1, d - 1]] = 120.5, -1, 256, 1e10, 1e-30, 255
+    copied, computed = (
+        row_codes(make_panels(TEAM, view_rows(rows[:LANES]), screen, stored=True))
+        for rows in (X, X.astype(float))
+    )
+    np.testing.assert_allclose(copied[:, :OFFSET], computed[:, :OFFSET], rtol=1e-6)
+    copied, computed = (codes[:, screen.header :].copy().view("u1") for codes in (copied, computed))
+    np.testing.assert_array_equal(copied[:, :d], computed[:, :d])
+
+
+@njit
+def _may_be_near(radius, scores, errors, slack):
+    gauge = sweep._gauge(load(radius, 0, LANES))
+    q = sweep._least_quotients(at(scores, 0), gauge)
+    return bits(sweep._may_be_near(q, load(errors, 0, 16), gauge, slack))
+
+
+@pytest.mark.parametrize("error", [0.01, 0.2, 1, 100, 1e7])
+def test_a_centre_just_within_its_error_of_any_lanes_radius_is_near(error):
+    """The radius has slack to spare, but an error far beyond it has none."""
+    random, slack = np.random.default_rng(0), 130 * 2.0**-24
+    for radius in np.geomspace(1e-8, 1, 50):
+        radii, errors = np.ones(LANES, "f4"), (error * random.uniform(1, 1.1, 16)).astype("f4")
+        radii[1], scores = radius, np.full((16, LANES), 1e30, "f4")
+        scores[:, 1] = (radius * (1 - slack) + errors.astype(float) * (1 + slack)) ** 2
+        assert _may_be_near(radii, scores, errors, slack) == 0xFFFF
+
+
 @njit
 def _sweep(panels, table, arena, upper, gaps):
     work, k = workspace(arena, 0), len(table.exact)
     sweep.list_every_center(work, k)
     sweep.forget_upper(work)
-    sweep.sweep(panels.screen, table, open_panel(panels, 0, work), work, 0, k, 0, False)
+    sweep.sweep(panels.screen, table, open_panel(panels, 0, work), work, 0, k, 0, sweep.GAPS)
     store(upper, 0, load(work.upper, 0, LANES))
     for c in range(k):
         gaps[c] = work.gaps[c]

@@ -50,3 +50,15 @@ def test_every_finite_float16_is_read_exactly():
     X = np.arange(1 << 16).astype(np.uint16).view(np.float16)
     X = X[np.isfinite(X)][None, 3:]
     np.testing.assert_array_equal(column_ranges(Team(1), view_rows(X)).low, X[0].astype(float))
+
+
+@pytest.mark.parametrize("d", [1, 7, 8, 37])
+def test_float32_rows_have_the_ranges_of_the_same_float64_values(d):
+    random = np.random.default_rng(d)
+    X = (random.integers(-999, 999, (40, d)) * 2.0 ** random.integers(-149, 115, d)).astype("f4")
+    for odd in (0, 2.0**-149, np.inf, -np.inf, np.nan):
+        X[3, -1] = odd
+        singles, doubles = (column_ranges(Team(2), view_rows(A)) for A in (X, X.astype(float)))
+        np.testing.assert_array_equal(singles.high, doubles.high, strict=True)
+        if np.isfinite(odd):
+            np.testing.assert_array_equal(singles, doubles)

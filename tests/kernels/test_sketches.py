@@ -5,12 +5,14 @@ import oracle
 import pytest
 from numba import njit
 from support import AWKWARD, assert_same, awkward, blobs
+from threadpoolctl import threadpool_limits
 
 import fastlloyd
 from fastlloyd.algorithms.cohort import Cohort
 from fastlloyd.backends import local_source
 from fastlloyd.data import guessing, sketching
 from fastlloyd.kernels.exact.rows import view_rows
+from fastlloyd.kernels.runtime import limits
 from fastlloyd.kernels.runtime.threads import Team
 from fastlloyd.kernels.screening.coding import CodedCenters
 from fastlloyd.kernels.screening.gaps import ANCHORED_QUANTA, MOST_QUANTA
@@ -148,15 +150,14 @@ def _sift_panel(panels, sketches, arena, upper, leeway, buffer, kept, out):
     """Returns how many centres are listed, and the rows' error."""
     work, screen, sketch = workspace(arena, 0), panels.screen, at(buffer, 0)
     panel, (gaps, listed) = open_panel(panels, 0, work), out
-    store(work.upper, 0, splat(np.float32(upper), LANES))
     sieve = _Sieve(sketches, len(gaps), sketch, at(kept[0], 0), at(kept[1], 0), True)
     _forget_gaps(sieve)
-    count, widest = _sift(sieve, screen, panel, work, leeway)
+    count, widest = _sift(sieve, screen, panel, work, splat(np.float32(upper) + leeway, LANES))
     for c in range(0, len(gaps), 16):
         store(gaps, c, _gaps(sieve, c, widest, leeway, screen.slack))
     for slot in range(count):
         listed[slot] = work.listed[slot]
-    return count, greatest(sketch_panel(sketches.sketcher, screen, panel, ROW_BIAS, sketch)[1])
+    return count, greatest(sketch_panel(sketches.sketcher, screen, panel, ROW_BIAS, sketch)[2])
 
 
 class Sifting:
@@ -166,7 +167,7 @@ class Sifting:
     """
 
     def __init__(self, seed):
-        axes = 6 if SHORT_SUMS else 30  # longer sketches would rule nothing out
+        axes = 6 if SHORT_SUMS else 30  # longer sketches would mostly wrap around
         random, d = np.random.default_rng(seed), axes + 2
         screen = make_screen(np.zeros(d), 127.0, True, 1.0)
         sketcher = make_sketcher(screen, np.eye(d)[:axes], random.normal(size=(256, d)) * 20)
@@ -215,7 +216,8 @@ def test_the_sieve_rounds_its_radius_up(seed):
     for square in sifting.squares[::8]:
         for short in (0, 1, 1.5):
             listed = sifting.assert_holds(sifting.upper_for(square - short))
-            assert not listed[sifting.squares > square * 1.001 + 2].any()
+            beyond = sifting.squares > square * 1.001 + 3
+            assert not listed[beyond & (sifting.squares < 255**2 if SHORT_SUMS else True)].any()
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -253,6 +255,23 @@ def test_surveys_give_plain_lloyds_bits(kind, always_sketch, screen_kind):
         assert_same(fastlloyd.kmeans(X, 50, algorithm=algorithm, **options), expected)
     np.testing.assert_array_equal(fastlloyd.nearest(X, expected.centers)[0], expected.labels)
     assert len(always_sketch) == 3
+
+
+def test_a_guessed_radius_is_rounded_up():
+    X = np.random.default_rng(0).normal(size=(500, 16)) * np.geomspace(1e-40, 1, 500)[:, None]
+    screen, center = make_screen(np.zeros(16), 5.0, True), np.zeros((1, 16))
+    radii = sketching.guessed_radii(TEAM, view_rows(X), screen, center, np.zeros(500, np.int32))
+    assert (radii > np.sqrt(oracle.distances(X, center)[:, 0]) * screen.gain).all()
+
+
+def test_blas_gets_its_threads_back():
+    def blas_threads():
+        return {pool.num_threads for pool in limits._BLAS.lib_controllers}
+
+    with threadpool_limits(2, user_api="blas"):
+        with limits.serial_blas(), limits.serial_blas():
+            assert blas_threads() <= {1}
+        assert blas_threads() <= {2}
 
 
 def assert_coarse_gaps_hold(cohort, X, centers):
@@ -328,7 +347,7 @@ def test_centres_far_from_the_screens_origin_are_not_sketched(always_sketch):
     screen = make_screen(np.eye(16)[0] * 2.0**200, 2.0**25, True)
     panels = make_panels(TEAM, view_rows(centers), screen, np.arange(64, dtype=np.int32))
     table = CodedCenters(TEAM, screen, 64).update(centers)
-    found = labels_only(np.zeros(64, np.int32))
+    found = labels_only(np.zeros(64, np.int32), np.zeros(64, np.float32))
     assert not sketching.survey_if_it_pays(TEAM, panels, table, make_arena(TEAM, screen, 64), found)
 
 

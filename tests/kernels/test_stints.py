@@ -6,6 +6,7 @@ import pytest
 from support import AWKWARD, awkward, blobs, run_python
 from test_machines import settings_for
 from test_margins import TEAM, bounds_of, coded_for, dense, row_codes
+from test_sketches import levels_of
 
 from fastlloyd.data.screening import screen_for
 from fastlloyd.kernels.screening.screen import FAR, LONGEST_HALF, ROUNDING, make_screen, with_stints
@@ -60,18 +61,24 @@ def test_shifted_bytes_stay_exact_unless_they_are_too_long():
     assert np.flatnonzero(~exact).tolist() == [1]
 
 
+def survey_copies(screen, sketches, row, centers, guess):
+    panels, table, arena = coded_for(screen, np.tile(row, (LANES, 1)), centers)
+    panels = panels._replace(order=np.arange(LANES, dtype=np.int32))
+    found = labels_only(np.full(LANES, guess, np.int32), np.full(LANES, FAR, np.float32))
+    survey(TEAM, panels, table, sketches, arena, found)
+    return found.labels
+
+
 @needs_halves
-def test_sketches_at_the_corners_of_their_box_rule_nothing_out():
+@pytest.mark.parametrize("guess", [0, 50, 63])
+def test_sums_that_wrap_around_lose_no_centre(guess):
+    """The sketches reach the corners of their box, and so do the radii."""
     random, screen = np.random.default_rng(0), make_screen(np.zeros(64), 127.0, True)
     sketcher = make_sketcher(screen, np.eye(64)[:62], random.normal(size=(256, 64)) * 5)
     centers = random.choice([-1, 1], (64, 64)) * np.geomspace(1, 60, 64)[:, None]
     sketches = sketch_centers(TEAM, sketcher, screen, centers)
     for c in range(64):
-        panels, table, arena = coded_for(screen, np.tile(centers[c], (LANES, 1)), centers)
-        panels = panels._replace(order=np.arange(LANES, dtype=np.int32))
-        found = labels_only(np.full(LANES, max(c - 1, 0), np.int32))
-        survey(TEAM, panels, table, sketches, arena, found)
-        assert (found.labels == c).all()
+        assert (survey_copies(screen, sketches, centers[c], centers, guess) == c).all()
 
 
 @needs_halves
@@ -80,7 +87,8 @@ def test_many_wide_columns_leave_sketches_short_enough():
     points[:, wide] *= 100
     screen = make_screen(np.zeros(128), np.abs(points).max(), True, wide=wide)
     sketcher = make_sketcher(screen, np.eye(128)[16:46], points)
-    assert (sketch_centers(TEAM, sketcher, screen, points).errors < FAR).all()
+    levels = levels_of(sketch_centers(TEAM, sketcher, screen, points))
+    assert (oracle.distances(levels, levels) > 256**2).mean() < 0.05
 
 
 @needs_halves

@@ -77,6 +77,10 @@ def _merge_finalists(quotas: Array, salt: int, parts: list[Finalists]) -> Finali
     return joined.pick(np.sort(drawn[drawn >= 0]))
 
 
+def interleave(shard: Shard, even: Array | int, odd: Array | int) -> Array:
+    return np.where(shard.rows_at(np.arange(shard.source.n)) % 2, odd, even).astype(np.int32)
+
+
 def give_hint(shard: Shard, labels: Array, k: int) -> None:
     shard.source.hint(labels, k)
 

@@ -24,7 +24,7 @@ from ...loop.empty import without_copies
 from ...protocols import REFERENCE, Confinement, Distances, Outlier, Partition, Potential
 from ..dense import DensePartition, DenseSource, move_centers
 from .cluster import Cluster
-from .confined import DaskCensus, DaskConfinedSearch, give_hint
+from .confined import DaskCensus, DaskConfinedSearch, give_hint, interleave
 from .distribute import as_dask_array, distribute
 from .messages import (
     Held,
@@ -260,6 +260,11 @@ class DaskSource:
 
     def census(self, cells: list[Any] | None, centers: Array) -> DaskCensus:
         return DaskCensus(self.cluster, cells, centers)
+
+    def interleave(self, even: list[Any] | int, odd: list[Any] | int) -> list[Any]:
+        shards = len(self.cluster.shards)
+        held = (Held([part] * shards if isinstance(part, int) else part) for part in (even, odd))
+        return self.cluster.leave(interleave, *held)
 
     def hint(self, labels: list[Any], k: int) -> None:
         self.cluster.ask_each(give_hint, Held(labels), k)

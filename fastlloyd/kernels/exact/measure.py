@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
-from ..runtime.compiler import expect, parallel
+from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at, load, prefetch, stack, store
+from ..simd.memory import Pointer, at, load, load_first, pointer, prefetch, stack, store
 from ..simd.vector import absolute, convert, maximum, minimum, reinterpret, sqrt, where
 from .accumulator import DIGITS, accumulators, add_product, exact_total
 from .rows import (
     ABSENT,
+    FLOAT32,
     WIDTH,
     Rows,
     absent_or_holds,
@@ -25,7 +26,6 @@ from .rows import (
     weight_of,
 )
 
-_MANTISSA = (1 << 52) - 1
 _AHEAD = 1024  # bytes: masked loads of short rows do not start the hardware's prefetcher
 #: More values of centres than this are fetched ahead.
 _CACHED_VALUES = 1 << 17
@@ -46,6 +46,21 @@ class Ranges(NamedTuple):
         return np.maximum(-self.low, self.high)
 
 
+class Table(NamedTuple):
+    """A matrix of either type, for a kernel that compiles once. The other has no rows."""
+
+    doubles: Array
+    singles: Array
+
+
+def _table(values: Array) -> Table:
+    doubles, singles = (
+        values if values.dtype == kind else np.empty((0, 0), kind)
+        for kind in (np.float64, np.float32)
+    )
+    return Table(doubles, singles)
+
+
 def row_buffers(team: Team, d: int, each: int = 1) -> Array:
     """Room for each worker to read ``each`` rows."""
     return aligned((team.size, each, round_up(d + 1, WIDTH)), np.float64)
@@ -57,36 +72,55 @@ def _blocks(rows: Rows, cycles_per_row: int) -> tuple[int, int]:
     return size, ceil_div(rows.n, size)
 
 
+@inlined
+def _widen(row: Pointer, d: int, state: Pointer, width: int, layout: Any) -> None:
+    """``state`` has the three rows of :class:`Ranges`, in the float type of ``row``.
+
+    ``layout`` is that type, the integers as wide, and the mask of its mantissa.
+    """
+    low, high, grain = state, at(state, width), at(state, 2 * width)
+    real, whole, mantissa = layout
+    for j in range(0, d, 8):
+        value = load_first(row, j, d - j, 8)
+        magnitude = absolute(value)
+        store(low, j, minimum(value, load(low, j, 8)))
+        store(high, j, maximum(where(magnitude < np.inf, value, np.inf), load(high, j, 8)))
+        # Clearing the lowest set bit of the mantissa subtracts just that bit's value.
+        raw = reinterpret(magnitude, whole)
+        bit = magnitude - reinterpret(raw & (raw - 1), real)
+        bit = where((raw & mantissa) == 0, magnitude, bit)
+        store(grain, j, minimum(where(raw == 0, np.inf, bit), load(grain, j, 8)))
+
+
 @parallel
-def _scan(task: int, worker: int, rows: Rows, size: int, state: Array) -> None:
+def _scan(task: int, worker: int, rows: Rows, size: int, buffers: Array, state: Table) -> None:
+    singles, doubles = state.singles, state.doubles
     expect_rows(rows)
-    expect_buffers(state, worker, 4, rows.d)
-    width = state.shape[2]
-    x = at(state[worker], 0)
-    low, high, grain = at(x, width), at(x, 2 * width), at(x, 3 * width)
+    expect_buffers(buffers, worker, 1, rows.d)
+    x, width = at(buffers[worker], 0), buffers.shape[2]
+    expect((len(buffers), 3 * width) == (singles.shape if len(singles) else doubles.shape))
+    expect((len(singles) == 0) | (rows.kind == FLOAT32))
     for i in range(task * size, min(task * size + size, rows.n)):
         prefetch(row_address(rows, i) + _AHEAD)
-        read_row(rows, i, x)
-        for j in range(0, rows.d, 8):
-            value = load(x, j, 8)
-            magnitude = absolute(value)
-            store(low, j, minimum(value, load(low, j, 8)))
-            store(high, j, maximum(where(magnitude < np.inf, value, np.inf), load(high, j, 8)))
-            # Clearing the lowest set bit of the mantissa subtracts just that bit's value.
-            raw = reinterpret(magnitude, np.int64)
-            bit = magnitude - reinterpret(raw & (raw - 1), np.float64)
-            bit = where((raw & _MANTISSA) == 0, magnitude, bit)
-            store(grain, j, minimum(where(raw == 0, np.inf, bit), load(grain, j, 8)))
+        if len(singles):
+            row = pointer(row_address(rows, i), np.float32)
+            _widen(row, rows.d, at(singles[worker], 0), width, (np.float32, np.int32, 2**23 - 1))
+        else:
+            read_row(rows, i, x)
+            layout = np.float64, np.int64, 2**52 - 1
+            _widen(x, round_up(rows.d, 8), at(doubles[worker], 0), width, layout)
 
 
 def column_ranges(team: Team, rows: Rows) -> Ranges:
-    state = row_buffers(team, rows.d, 4)
-    state[:] = np.inf
-    state[:, 2] = -np.inf
+    """Float32 rows are scanned as they are, which is twice as fast."""
+    buffers, single = row_buffers(team, rows.d), rows.kind == FLOAT32 and not len(rows.scales)
+    state = aligned((team.size, 3, buffers.shape[2]), np.float32 if single else np.float64)
+    state[:] = [[np.inf], [-np.inf], [np.inf]]
     size, tasks = _blocks(rows, rows.d + 10)
-    team.run(_scan, tasks, rows.n * (rows.d + 10), rows, size, state)
-    state = state[:, :, : rows.d]
-    return Ranges(state[:, 1].min(axis=0), state[:, 2].max(axis=0), state[:, 3].min(axis=0))
+    args = rows, size, buffers, _table(state.reshape(team.size, -1))
+    team.run(_scan, tasks, rows.n * (rows.d + 10), *args)
+    low, high, grain = state[:, :, : rows.d].astype(np.float64, copy=False).transpose(1, 0, 2)
+    return Ranges(low.min(axis=0), high.max(axis=0), grain.min(axis=0))
 
 
 @parallel
@@ -142,13 +176,6 @@ def exact_inertia(team: Team, rows: Rows, centers: Array, labels: Array | None) 
     return exact_total(_own(team, rows, centers, labels, ABSENT))
 
 
-class Table(NamedTuple):
-    """One of them has no rows."""
-
-    doubles: Array
-    singles: Array
-
-
 @parallel
 def _to_every_center(
     task: int, worker: int, rows: Rows, centers: Array, buffers: Array, roots: bool, out: Table
@@ -193,9 +220,8 @@ def all_distances(
     team: Team, rows: Rows, centers: Array, roots: bool = False, dtype: Any = np.float64
 ) -> Array:
     """The n x k table of exact distances, or of their square roots."""
-    out, none = np.empty((rows.n, len(centers)), dtype), np.empty((0, 0), np.float32)
-    table = Table(out, none) if dtype == np.float64 else Table(none.astype(np.float64), out)
+    out = np.empty((rows.n, len(centers)), dtype)
     each = max(1, min(_TABLE_ROWS, _FIRST_CACHE // (8 * rows.d)))
-    args = rows, centers, row_buffers(team, rows.d, each), roots, table
+    args = rows, centers, row_buffers(team, rows.d, each), roots, _table(out)
     team.run(_to_every_center, ceil_div(rows.n, each), out.size * (rows.d / 4 + 15), *args)
     return out

@@ -1,9 +1,12 @@
 """Drawing a few distinct rows from every cell at once, by priority sampling.
 
-A row's priority is weight x distance / u, where u in (0, 1] is a hash of the distance, and a cell
-takes its rows of highest priority (Duffield, Lund and Thorup 2007). Copies of a row lie at one
-distance from the cell's centre, so only the best row at each distance counts. No row needs a
-random number of its own, and the best of a whole are among the best of its parts.
+A row's priority is weight x sqrt(distance) / u, where u in (0, 1] is a hash of the distance, and a
+cell takes its rows of highest priority (Duffield, Lund and Thorup 2007). Unlike those of k-means++,
+these draws know nothing of each other, so without the root a far-off group would get too many.
+
+Copies of a row lie at one distance from the cell's centre, so only the best row at each distance
+counts. No row needs a random number of its own, and the best of a whole are among the best of its
+parts.
 """
 
 from typing import NamedTuple
@@ -36,7 +39,7 @@ def _priority(entrants: Entrants, i: int, salt: int) -> float:
     for mixer in _MIXERS:
         state *= mixer
         state ^= state >> 32 & _LOW_32
-    mass = distance * entrants.weights[i] if len(entrants.weights) else distance
+    mass = np.sqrt(distance) * (entrants.weights[i] if len(entrants.weights) else 1.0)
     return mass / (((state & _LOW_52) + 1) * 2.0**-52)
 
 

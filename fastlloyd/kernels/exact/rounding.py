@@ -14,6 +14,10 @@ from ..runtime.compiler import helper, inlined
 from ..simd.memory import Lanes, Pointer, load, store
 from ..simd.vector import absolute, bits, convert, fma, splat, where
 
+#: A rough quotient leaves out both low parts, and it and its bracket take three roundings, so it
+#: errs by 5 x 2**-53. If it underflows, the float32 mean is 0 anyway.
+_ROUGH = 2.0**-50
+
 
 @inlined
 def _two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
@@ -53,15 +57,23 @@ def divide(joined: Pointer, width: int, d: int, grain: Pointer, single: bool, ou
 
     With q = high / w rounded, the exact mean is q + (r + low - q w_low) / (w + w_low), where the
     remainder r is exact. Evaluating that correction, and summing at most 200 limbs into ``low``
-    and ``w_low``, errs by under 2**-44 of the terms' sizes; ``error`` allows 2**-42.
+    and ``w_low``, errs by under 2**-44 of the terms' sizes; ``error`` allows 2**-42. For a
+    float32 mean, a rough quotient nearly always does.
     """
     w, w_low, w_spread = joined[d], joined[width + d], joined[2 * width + d]
     inverse, unsure = 1.0 / w, 0
+    rough_error = _ROUGH + w_spread * inverse * 2.0**-42
     for j in range(0, d, 8):
         high, spread = load(joined, j, 8), load(joined, 2 * width + j, 8)
         if not bits(absolute(high) + spread != 0.0):
             store(out, j, splat(0.0, 8))
             continue
+        if single:
+            rough = high * inverse
+            doubt = absolute(rough) * rough_error + spread * inverse * 2.0**-42
+            if bits(_to_single(rough - doubt) == _to_single(rough + doubt)) == 0xFF:
+                store(out, j, _to_single(rough) + 0.0)
+                continue
         q = high / w
         r = fma(q, -w, high)
         correction = (r + load(joined, width + j, 8) - q * w_low) * inverse

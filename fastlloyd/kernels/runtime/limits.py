@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import warnings
+from collections.abc import Iterator
 
 import numba
 import threadpoolctl
@@ -12,7 +13,10 @@ from ...version import __version__
 # A limit that was set before this import reached only the OpenMP libraries loaded by then.
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # about clashes between the host's libraries
-    _EARLIER_OPENMP = threadpoolctl.ThreadpoolController().select(user_api="openmp")
+    _EARLIER = threadpoolctl.ThreadpoolController()
+_EARLIER_OPENMP, _BLAS = _EARLIER.select(user_api="openmp"), _EARLIER.select(user_api="blas")
+#: A limit on BLAS holds for the whole process, so two threads would restore each other's.
+_BLAS_LOCK = threading.Lock()
 
 
 class _Limit(threading.local):
@@ -53,3 +57,13 @@ def host_limit() -> int:
         numba.threading_layer()  # raises if there is none yet; get_num_threads would start one
         limits.append(numba.get_num_threads())
     return min(limits)
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """After a call, OpenBLAS's threads spin for a tenth of a second, on cores that kernels need."""
+    with contextlib.ExitStack() as undo:
+        if _BLAS_LOCK.acquire(blocking=False):  # a fork could wait for ever
+            undo.callback(_BLAS_LOCK.release)
+            undo.enter_context(_BLAS.limit(limits=1))
+        yield

@@ -6,7 +6,16 @@ import numpy as np
 
 from ...arrays import Array, aligned, ceil_div, round_up
 from ..exact.measure import row_buffers
-from ..exact.rows import UINT8, WIDTH, Rows, distance, expect_buffers, read_row, row_address
+from ..exact.rows import (
+    FLOAT32,
+    UINT8,
+    WIDTH,
+    Rows,
+    distance,
+    expect_buffers,
+    read_row,
+    row_address,
+)
 from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.dots import SHORT_MOST, STINT_COLUMNS, sums_by_half
@@ -184,10 +193,25 @@ def _copy_row(screen: Screen, row: Pointer, x: Pointer, code: Pointer, stride: i
 
 
 @inlined
+def _narrow(row: Pointer, d: int, out: Pointer) -> bool:
+    """Write float32 values as unsigned bytes, and say whether that is what they all are."""
+    changed = splat(np.int32(0), WIDTH)
+    for j in range(0, d, WIDTH):
+        value = load_first(row, j, d - j, WIDTH)
+        whole = convert(minimum(maximum(value, 0), 255), np.int32)
+        changed |= reinterpret(convert(whole, np.float32) - value, np.int32)
+        store(out, j, convert(whole, np.uint8))
+    return not bits(changed != 0)
+
+
+@inlined
 def encode_row(screen: Screen, rows: Rows, i: int, x: Pointer, code: Pointer, stride: int) -> None:
     """``x`` is room for a row."""
-    verbatim = rows.kind == screen.verbatim and not len(rows.scales)
-    if verbatim and _copy_row(screen, pointer(row_address(rows, i), np.uint8), x, code, stride):
+    row, kind = pointer(row_address(rows, i), np.uint8), rows.kind
+    may_be_bytes = kind == FLOAT32 and screen.verbatim == UINT8
+    if may_be_bytes and _narrow(pointer(row, np.float32), rows.d, pointer(x, np.uint8)):
+        row, kind = pointer(x, np.uint8), UINT8
+    if kind == screen.verbatim and not len(rows.scales) and _copy_row(screen, row, x, code, stride):
         return
     read_row(rows, i, x)
     if not _encode(screen, x, True, code, stride):

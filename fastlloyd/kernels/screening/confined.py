@@ -25,7 +25,7 @@ from .panels import (
 )
 from .screen import Table
 from .search import panel_cycles
-from .sweep import forget_upper, sweep
+from .sweep import NOTHING, forget_upper, sweep
 
 #: The label of a lane that only fills a panel, and of a row whose cell lists no centre.
 UNLABELLED = -1
@@ -131,7 +131,7 @@ def _label(
         want_panel(panels, p + 1, work)
         panel = open_panel(panels, p, work)
         forget_upper(work)
-        near = sweep(panels.screen, table, panel, work, 0, count, 0, False)
+        near = sweep(panels.screen, table, panel, work, 0, count, 0, NOTHING)
         own, real = at(labels, p * LANES), grouping.sizes[p]
         label_panel(panels, table, panel, work, near, own, 0)
         work.waiting[CONTESTED] &= (1 << real) - 1

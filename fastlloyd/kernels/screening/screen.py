@@ -121,6 +121,14 @@ def to_screen(screen: Screen, squared: float) -> float:
     return min(math.sqrt(squared) * screen.gain * OUTWARD + FLOOR, FAR)
 
 
+def all_to_screen(screen: Screen, squared: Array) -> Array:
+    """:func:`to_screen` for an array, which it uses up."""
+    lengths = np.sqrt(squared, out=squared)
+    lengths *= screen.gain * OUTWARD
+    lengths += FLOOR
+    return np.minimum(lengths, FAR, out=lengths)
+
+
 @inlined
 def inward(length: Lanes) -> Lanes:
     """At most the length of which :func:`to_screen` gave ``length``: it undoes twice the margin."""

@@ -19,7 +19,7 @@ from .panels import (
     workspace,
 )
 from .screen import Screen, Table
-from .sweep import forget_upper, list_every_center, sweep
+from .sweep import NOTHING, forget_upper, list_every_center, sweep
 
 
 def panel_cycles(screen: Screen, k: int) -> float:
@@ -39,7 +39,7 @@ def _label(
         want_panel(panels, p + 1, work)
         panel = open_panel(panels, p, work)
         forget_upper(work)
-        near = sweep(panels.screen, table, panel, work, 0, k, 0, False)
+        near = sweep(panels.screen, table, panel, work, 0, k, 0, NOTHING)
         label_panel(panels, table, panel, work, near, at(labels, p * LANES), 0)
     settle_near_calls(panels, table, work)
 

@@ -16,23 +16,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import Array, aligned, round_up
 from ..exact.rows import view_rows
 from ..runtime.compiler import expect, helper, parallel
+from ..runtime.limits import serial_blas
 from ..runtime.threads import Team
-from ..simd.dots import SHORT_MOST
 from ..simd.memory import Lanes, Pointer, at, load, store
-from ..simd.products import lane_products
+from ..simd.products import BUNDLE, CENTER_LANE, LANE_BYTES, lane_products
 from ..simd.target import CENTER_LEVELS, LANES, ROW_BIAS, SHORT_SUMS, STEP
 from ..simd.tile import ERROR, NORM, SCALE, WIDE
-from ..simd.vector import convert, maximum, minimum, splat, sqrt, where
+from ..simd.vector import convert, maximum, minimum, splat, sqrt
 from .coding import to_whole
 from .panels import Arena, Panels, make_arena, make_panels, open_panel, panel_tasks, workspace
-from .screen import FAR, FLOOR, Screen
+from .screen import FLOOR, Screen
 
+#: The tile runs on so many centres before their results are looked at.
+SIFTED = 256
 #: The box reaches this many standard deviations along the widest axis.
 _BOX = 2.25
-#: With ``SHORT_SUMS``, nearly all centres' sketches are within so many steps of the box's middle.
+#: With ``SHORT_SUMS``, sketches over 256 steps apart may rule nothing out. So nearly all centres'
+#: are kept within so many steps of the box's middle.
 _USUAL_LENGTH = 140
 #: And the wide columns, which are mostly clipped, add no more than this to a squared length.
 _WIDE_SQUARES = 2 * CENTER_LEVELS**2
@@ -53,6 +56,7 @@ class Sketcher(NamedTuple):
         return len(self.axes)
 
 
+@serial_blas()
 def make_sketcher(screen: Screen, axes: Array, sample: Array) -> Sketcher:
     """A sketcher with a box that suits ``sample``.
 
@@ -89,10 +93,11 @@ def make_sketcher(screen: Screen, axes: Array, sample: Array) -> Sketcher:
 @helper
 def sketch_panel(
     sketcher: Sketcher, screen: Screen, panel: Pointer, bias: int, out: Pointer
-) -> tuple[Lanes, Lanes]:
-    """Write a panel's sketches as words of four bytes. ``out`` needs a word for each component.
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Write a panel's sketches as :func:`greatest_products` reads the rows'.
 
-    Returns each lane's squared length in steps, and a bound on its error in screen space.
+    ``out`` needs a word for each component. Returns each lane's sum of levels and of their
+    squares, and a bound on its error in screen space.
     """
     size, depth, zeros = len(sketcher.axes), screen.words - screen.header, splat(np.int32(0), LANES)
     lane_products(at(panel, screen.header * LANES), at(sketcher.axes, 0), depth, size, out)
@@ -100,7 +105,7 @@ def sketch_panel(
         load(panel, SCALE * LANES, LANES) * sketcher.unit,
         load(panel, NORM * LANES, LANES),
     )
-    rest, misses, squares, word = norm, norm * 0, zeros, zeros
+    rest, misses, sums, squares, word = norm, norm * 0, zeros, zeros, zeros
     for j in range(size):
         value = convert(load(out, j * LANES, LANES) - sketcher.offsets[j], np.float32) * scale
         rest -= value * value
@@ -114,28 +119,26 @@ def sketch_panel(
         level = to_whole(steps)
         misses += (steps - level) * (steps - level)
         whole = convert(level - middle, np.int32)
-        squares += whole * whole
+        sums, squares = sums + whole, squares + whole * whole
         word = word >> 8 & 0xFFFFFF | (whole + bias) << 24
-        if j % 4 == 3:
-            store(out, j // 4 * LANES, word)
+        if (j + 1) % LANE_BYTES == 0:
+            filled = word & -0x10000 | word >> 16 & 0xFFFF if SHORT_SUMS else word
+            store(out, j // LANE_BYTES * LANES, filled)
     # With u = 2**-24, Ax errs by 7 u |x|, |Ax|² by (size + 10) u |x|², and the stored |x|² by
     # 20 u. If their difference errs by e, its root r errs by at most e / r, and at most sqrt(e).
     # As r <= |x|, the 34 u to spare cover the error of Ax too.
     doubt = norm * ((size + 64) * 2.0**-24) + FLOOR**2
     inexact = doubt / sqrt(maximum(rest, doubt))
     error = load(panel, ERROR * LANES, LANES) + inexact + sqrt(misses) * sketcher.step
-    if SHORT_SUMS:  # by Cauchy and Schwarz, the products of shorter sketches fit in half a word
-        error = where(squares <= SHORT_MOST, error, FAR)
-    return squares, error
+    return sums, squares, error
 
 
 class Sketches(NamedTuple):
-    """Of the centres, padded to whole panels."""
+    """Of the centres, padded to a multiple of ``SIFTED`` with copies of the last."""
 
     sketcher: Sketcher
-    codes: Array  # (panels, words, LANES)
-    terms: Array  # |c|², less what the rows' bias takes from -2 x·c
-    offsets: Array  # with ``SHORT_SUMS``, these take the bias out of each half word instead
+    codes: Array  # (bundles, words, BUNDLE)
+    terms: Array  # -|c|² / 2, rounded up, less what the rows' bias adds to x·c
     errors: Array
 
 
@@ -143,36 +146,30 @@ class Sketches(NamedTuple):
 def _sketch_centers(
     task: int, worker: int, size: int, panels: Panels, arena: Arena, buffers: Array, out: Sketches
 ) -> None:
-    (count, words, lanes), sketcher = out.codes.shape, out.sketcher
-    expect((count == ceil_div(panels.rows.n, LANES)) & (4 * words == len(sketcher.axes)))
-    expect(
-        (lanes == LANES) & (len(out.terms) == len(out.offsets) == len(out.errors) == count * LANES)
-    )
+    (bundles, words, lanes), sketcher = out.codes.shape, out.sketcher
+    expect((lanes == BUNDLE) & (LANE_BYTES * words == len(sketcher.axes)))
+    expect(len(out.terms) == len(out.errors) == len(panels.order) == bundles * BUNDLE)
     expect(buffers.shape[1] >= len(sketcher.axes) * LANES)
     work, sketch = workspace(arena, worker), at(buffers[worker], 0)
-    for p in range(task * size, min(task * size + size, count)):
-        squares, error = sketch_panel(
-            sketcher, panels.screen, open_panel(panels, p, work), 0, sketch
-        )
-        low = high = splat(np.int32(0), LANES)  # the sums of the levels in each half of a word
+    for p in range(task * size, min(task * size + size, len(out.terms) // LANES)):
+        panel, (bundle, lane) = open_panel(panels, p, work), divmod(p * LANES, BUNDLE)
+        sums, squares, error = sketch_panel(sketcher, panels.screen, panel, 0, sketch)
         for word in range(words):
-            values = load(sketch, word * LANES, LANES)
-            store(out.codes[p], word * LANES, values)
-            low += (values << 24 >> 24) + (values << 16 >> 24)
-            high += (values << 8 >> 24) + (values >> 24)
-        store(out.offsets, p * LANES, low * -ROW_BIAS & 0xFFFF | high * -ROW_BIAS << 16)
-        store(out.terms, p * LANES, squares + (low + high) * (0 if SHORT_SUMS else 2 * ROW_BIAS))
+            values = convert(load(sketch, word * LANES, LANES), CENTER_LANE)
+            store(out.codes[bundle], word * BUNDLE + lane, values)
+        store(out.terms, p * LANES, convert(sums * -ROW_BIAS - (squares >> 1), CENTER_LANE))
         store(out.errors, p * LANES, error)
 
 
 def sketch_centers(team: Team, sketcher: Sketcher, screen: Screen, centers: Array) -> Sketches:
-    panels, count = make_panels(team, view_rows(centers), screen), ceil_div(len(centers), LANES)
+    padded = round_up(len(centers), SIFTED)
+    order = np.minimum(np.arange(padded, dtype=np.int32), len(centers) - 1)
+    panels, count = make_panels(team, view_rows(centers), screen, order), padded // LANES
     out = Sketches(
         sketcher,
-        aligned((count, sketcher.size // 4, LANES), np.int32),
-        aligned((count * LANES,), np.int32),
-        aligned((count * LANES,), np.int32),
-        aligned((count * LANES,), np.float32),
+        aligned((padded // BUNDLE, sketcher.size // LANE_BYTES, BUNDLE), CENTER_LANE),
+        aligned((padded,), CENTER_LANE),
+        aligned((padded,), np.float32),
     )
     buffers = aligned((team.size, sketcher.size * LANES), np.int32)
     work = panel_tasks(team, count, (sketcher.size + 200) * screen.words)

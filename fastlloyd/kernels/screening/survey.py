@@ -11,10 +11,10 @@ import numpy as np
 from ...arrays import Array, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Lanes, Pointer, append_chosen, at, load, stack, store
-from ..simd.products import greatest_products
-from ..simd.target import LANES, ROW_BIAS
-from ..simd.vector import convert, greatest, lane_numbers, maximum, minimum, splat, total, where
+from ..simd.memory import Lanes, Pointer, append_bits, at, load, stack, store
+from ..simd.products import BUNDLE, CENTER_LANE, greatest_products
+from ..simd.target import LANES, ROW_BIAS, SHORT_SUMS
+from ..simd.vector import bits, convert, greatest, maximum, minimum, splat, total, where
 from .gaps import Gaps, store_anchored
 from .labelling import label_panel, settle_near_calls
 from .panels import (
@@ -30,20 +30,20 @@ from .panels import (
 )
 from .screen import FAR, Screen, Table
 from .search import panel_cycles
-from .sketch import Sketches, sketch_panel
-from .sweep import forget_upper, gap_from_excess, horizon, list_owners, sweep
+from .sketch import SIFTED, Sketches, sketch_panel
+from .sweep import GAPS, NOTHING, forget_upper, gap_from_excess, horizon, list_owners, sweep
 
-#: In steps: beyond any distance between sketches, and its square fits an int32 twice.
-_FARTHEST = 2.0**14
-#: The tile runs on so many centres before their results are looked at.
-_SIFTED = 256
+#: In steps: half its square fits a centre's lane. A radius this wide rules nothing out.
+_WIDEST = 255.0 if SHORT_SUMS else 2.0**14
+#: Beyond any squared distance between sketches.
+_ENDLESS = 2.0**42
 
 
 class Findings(NamedTuple):
     """In the panels' order."""
 
     labels: Array  # the guesses, and then the nearest centres
-    upper: Array
+    upper: Array  # with gaps, the bounds that they go with; without, any that are known already
     gaps: Array  # the bytes of each cohort's; with no rows, they are not wanted
     span: int  # the panels that share a row of gaps
     quantum: float = 0.0  # of coarse gaps, which are the only kind that a survey finds
@@ -74,46 +74,58 @@ class _Sieve(NamedTuple):
 
 
 @inlined
-def _sift(
-    sieve: _Sieve, screen: Screen, panel: Pointer, work: Work, leeway: np.float32
-) -> tuple[int, np.float32]:
-    """List the centres that the sketches cannot put beyond the uppers plus ``leeway``.
+def _still_possible(sieve: _Sieve, tops: Pointer, first: int, widest: float, slack: float) -> int:
+    """As bits, which of 64 centres the sketches do not rule out. The others' excesses are kept."""
+    sketches, chosen = sieve.sketches, 0
+    allowance = np.float32(0 if widest < _WIDEST else np.inf)
+    for place in range(0, 64, 16):
+        c, excess = first + place, convert(load(tops, place, 16) * -2, np.float32)
+        # Whether the gap from this excess is at most the centre's error, solved for the excess.
+        error = load(sketches.errors, c, 16) * (1 / (sketches.sketcher.step * (1 - 2 * slack)))
+        left = excess <= error * (error + 2 * widest) + allowance
+        if sieve.wants_gaps:
+            least = load(sieve.excesses, c, 16)
+            store(sieve.excesses, c, where(left, least, minimum(excess, least)))
+        chosen |= bits(left) << place
+    return chosen if first + 64 <= sieve.k else chosen & (1 << sieve.k - first) - 1
 
-    Also returns the widest radius, in steps.
+
+@inlined
+def _sift(
+    sieve: _Sieve, screen: Screen, panel: Pointer, work: Work, reach: Lanes
+) -> tuple[int, np.float32]:
+    """List the centres that the sketches cannot put beyond every lane's ``reach``.
+
+    Also returns the widest radius, in steps. The tile finds each centre's greatest
+
+        (radius² - distance²) / 2  =  x·c - |c|² / 2 + (radius² - |x|²) / 2,
+
+    with both halves rounded up. That is never too high for the centre's lane. If it is too low, it
+    wraps around to something greater, which only rules out less.
     """
-    sketches, k, sketch, excesses, _, wants_gaps = sieve
+    sketches, k, sketch = sieve.sketches, sieve.k, sieve.sketch
     sketcher, words = sketches.sketcher, sketches.codes.shape[1]
-    squares, error = sketch_panel(sketcher, screen, panel, ROW_BIAS, sketch)
-    radius = horizon(load(work.upper, 0, LANES) + leeway, error, screen.slack) * (1 / sketcher.step)
-    radius = minimum(radius, _FARTHEST)
-    # distance² - radius² = |c|² - 2 (x·c + (radius² - |x|²) / 2), and this rounds that half up.
-    starts, tops = stack(LANES, np.int32), stack(_SIFTED, np.int32)
-    store(starts, 0, (convert(radius * radius, np.int32) - squares + 2) >> 1)
+    _, squares, error = sketch_panel(sketcher, screen, panel, ROW_BIAS, sketch)
+    radius = minimum(horizon(reach, error, screen.slack) * (1 / sketcher.step), _WIDEST)
+    starts, tops = stack(LANES, CENTER_LANE), stack(SIFTED, np.int32)
+    store(starts, 0, convert((convert(radius * radius, np.int32) - squares + 2) >> 1, CENTER_LANE))
     widest, count = greatest(radius), 0
-    for first in range(0, k, _SIFTED):
-        stop = min(first + _SIFTED, k)
-        for c in range(first, stop, LANES):
-            codes, offsets = at(sketches.codes, c * words), at(sketches.offsets, c)
-            greatest_products(sketch, starts, codes, offsets, words, at(tops, c - first))
-        for c in range(first, stop, 16):
-            excess = convert(
-                load(sketches.terms, c, 16) - load(tops, c - first, 16) * 2, np.float32
-            )
-            # Whether the gap from this excess is at most the centre's error, solved for the excess.
-            error = load(sketches.errors, c, 16) * (1 / (sketcher.step * (1 - 2 * screen.slack)))
-            left = excess <= error * (error + 2 * widest)
-            if wants_gaps:
-                least = load(excesses, c, 16)
-                store(excesses, c, where(left, least, minimum(excess, least)))
-            count = append_chosen(work.listed, count, c, left & (lane_numbers(16) < k - c))
+    for first in range(0, k, SIFTED):
+        stop = min(first + SIFTED, k)
+        for c in range(first, round_up(stop, 64), BUNDLE):
+            codes, terms = at(sketches.codes, c * words), at(sketches.terms, c)
+            greatest_products(sketch, starts, codes, terms, words, at(tops, c - first))
+        for c in range(first, stop, 64):
+            chosen = _still_possible(sieve, at(tops, c - first), c, widest, screen.slack)
+            count = append_bits(work.listed, count, c, chosen)
     work.tally[SKETCHED] += k * LANES
     return count, widest
 
 
 @inlined
 def _forget_gaps(sieve: _Sieve) -> None:
-    for c in range(0, round_up(sieve.k, LANES), 16):
-        store(sieve.excesses, c, splat(np.float32(_FARTHEST**3), 16))
+    for c in range(0, round_up(sieve.k, SIFTED), 16):
+        store(sieve.excesses, c, splat(np.float32(_ENDLESS), 16))
         store(sieve.gaps, c, splat(np.float32(np.inf), 16))
 
 
@@ -132,28 +144,8 @@ def _bound_by_guesses(panels: Panels, table: Table, work: Work, guesses: Array, 
     panel = open_panel(panels, p, work)
     forget_upper(work)
     owners = list_owners(work, at(guesses, p * LANES))
-    sweep(panels.screen, table, panel, work, 0, owners, 0, False)
+    sweep(panels.screen, table, panel, work, 0, owners, 0, NOTHING)
     return panel
-
-
-@parallel
-def _bound(
-    task: int, worker: int, size: int, panels: Panels, table: Table, arena: Arena, found: Findings
-) -> None:
-    expect(fit_together(panels, table) & (len(table.exact) <= arena.room))
-    expect((len(found.labels) == len(panels.order)) & (len(found.upper) == len(panels.order)))
-    work = workspace(arena, worker)
-    for p in range(task * size, min(task * size + size, len(found.labels) // LANES)):
-        _bound_by_guesses(panels, table, work, found.labels, p)
-        store(found.upper, p * LANES, load(work.upper, 0, LANES))
-
-
-def guessed_radii(team: Team, panels: Panels, table: Table, arena: Arena, guesses: Array) -> Array:
-    """For each lane, at least the distance to its nearest centre."""
-    found = labels_only(guesses)
-    work = panel_tasks(team, len(guesses) // LANES, panel_cycles(panels.screen, 0))
-    team.run(_bound, *work, panels, table, arena, found)
-    return found.upper
 
 
 @parallel
@@ -169,10 +161,14 @@ def _survey(
     found: Findings,
 ) -> None:
     k, screen, count = len(table.exact), panels.screen, len(found.labels) // LANES
-    expect(fit_together(panels, table) & (k <= arena.room) & (len(sketches.codes) * LANES >= k))
+    expect(
+        fit_together(panels, table)
+        & (k <= arena.room)
+        & (len(sketches.terms) == round_up(k, SIFTED))
+    )
     expect((len(found.labels) == len(panels.order)) & (len(found.upper) == len(panels.order)))
     expect(len(found.gaps) == 0 or (found.gaps.shape[1] >= round_up(k, 16) and found.quantum > 0))
-    expect(buffers[1].shape[1:] == (2, round_up(k, LANES)))
+    expect(buffers[1].shape[1:] == (2, round_up(k, SIFTED)))
     work, sketch, kept = workspace(arena, worker), at(buffers[0][worker], 0), buffers[1][worker]
     sieve = _Sieve(sketches, k, sketch, at(kept[0], 0), at(kept[1], 0), len(found.gaps) > 0)
     for cohort in range(task * size, min(task * size + size, ceil_div(count, found.span))):
@@ -181,10 +177,15 @@ def _survey(
             _forget_gaps(sieve)
         for p in range(cohort * found.span, min((cohort + 1) * found.span, count)):
             panel = _bound_by_guesses(panels, table, work, found.labels, p)
-            leeway = np.float32(total(load(work.upper, 0, LANES)) * (found.leeway / LANES))
-            left, radius = _sift(sieve, screen, panel, work, leeway)
+            upper = load(work.upper, 0, LANES)
+            if not sieve.wants_gaps:
+                upper = minimum(upper, load(found.upper, p * LANES, LANES))
+            leeway = np.float32(total(upper) * (found.leeway / LANES))
+            left, radius = _sift(sieve, screen, panel, work, upper + leeway)
             widest, least_leeway = max(widest, radius), min(least_leeway, leeway)
-            near = sweep(screen, table, panel, work, 0, left, 0, False)
+            near = sweep(
+                screen, table, panel, work, 0, left, 0, GAPS if sieve.wants_gaps else NOTHING
+            )
             for slot in range(left if sieve.wants_gaps else 0):
                 sieve.gaps[work.listed[slot]] = min(sieve.gaps[work.listed[slot]], work.gaps[slot])
             store(found.upper, p * LANES, load(work.upper, 0, LANES))
@@ -202,13 +203,12 @@ def survey(
     k = len(table.exact)
     buffers = (
         aligned((team.size, sketches.sketcher.size * LANES), np.int32),
-        aligned((team.size, 2, round_up(k, LANES)), np.float32),
+        aligned((team.size, 2, round_up(k, SIFTED)), np.float32),
     )
     cohorts = ceil_div(len(found.labels) // LANES, found.span)
     work = panel_tasks(team, cohorts, found.span * panel_cycles(panels.screen, k) / 3)
     team.run(_survey, *work, panels, table, sketches, arena, buffers, found)
 
 
-def labels_only(guesses: Array, leeway: float = 0.0) -> Findings:
-    gaps = np.empty((0, 0), np.int8)
-    return Findings(guesses, aligned(guesses.shape, np.float32), gaps, 1, leeway=leeway)
+def labels_only(guesses: Array, upper: Array, leeway: float = 0.0) -> Findings:
+    return Findings(guesses, upper, np.empty((0, 0), np.int8), 1, leeway=leeway)

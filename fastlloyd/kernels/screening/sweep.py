@@ -36,6 +36,8 @@ from .screen import FAR, TRUSTED, Screen, Table
 FUZZ = 2.0**-17
 #: As a share of a panel's widest radius. Gaps of about this size are measured best.
 _TYPICAL_GAP = 0.2
+#: What a sweep leaves for each listed centre.
+NOTHING, GAPS, SCORES = range(3)
 
 
 @inlined
@@ -92,14 +94,26 @@ def _gauge(radius: Lanes) -> _Gauge:
 
 
 @inlined
-def _least_gaps(scores: Pointer, gauge: _Gauge, slack: float) -> Lanes:
-    """For each of 16 centres, a lower bound on sqrt(score) - radius in every lane.
+def _least_quotients(scores: Pointer, gauge: _Gauge) -> Lanes:
+    """For each of 16 centres, q: the least (score - r²) / (2 r + G), with G the typical gap."""
+    return least_excess(scores, gauge.weights, gauge.limits)
 
-    With G the typical gap, let q be the least (score - r²) / (2 r + G), so that a lane's gap g has
-    g (2 r + g) >= q (2 r + G). The least such g lies between q and G. It nears q as r grows, so
-    the worst r is the widest if q < G, and otherwise the narrowest. Capping q keeps it finite.
+
+@inlined
+def _may_be_near(q: Lanes, errors: Lanes, gauge: _Gauge, slack: float) -> Lanes:
+    """A lane with sqrt(score) <= r + f has q <= f (2 r + f) / (2 r + G) <= f max(1, f / G)."""
+    return q <= errors * maximum(errors * (1 / gauge.typical), 1) * (1 + 4 * slack)
+
+
+@inlined
+def _least_gaps(q: Lanes, gauge: _Gauge, slack: float) -> Lanes:
+    """A lower bound on sqrt(score) - r in every lane.
+
+    A lane's gap g has g (2 r + g) >= q (2 r + G), and the least such g lies between q and G. It
+    nears q as r grows, so the worst r is the widest if q < G, and otherwise the narrowest. Capping
+    q keeps it finite.
     """
-    q = minimum(least_excess(scores, gauge.weights, gauge.limits), 4 * FAR)
+    q = minimum(q, 4 * FAR)
     worst = where(q < gauge.typical, splat(gauge.widest, 16), gauge.narrowest)
     return gap_from_excess(q * (worst * 2 + gauge.typical), worst, slack)
 
@@ -137,18 +151,18 @@ def sweep(
     start: int,
     stop: int,
     near: int,
-    keep_scores: bool,
+    leaves: int,
 ) -> int:
     """Score the centres ``work.listed[start:stop]``, and return the new length of the near list.
 
     Lowers ``work.upper``, and adds to the near list every centre that could be nearest to some
-    lane. ``work.gaps`` gets, for each centre, a lower bound on (its distance - upper) over all
-    lanes. With ``keep_scores``, all scores and errors are left at their places in the list.
+    lane. ``GAPS`` are, for each centre, a lower bound on (its distance - upper) over all lanes.
+    They, or ``SCORES`` with their errors, are left in ``work`` at the centres' places in the list.
     """
     error, fuzz = row_errors(screen, panel)
     upper, slack = load(work.upper, 0, LANES), screen.slack
     for first in range(start, stop, CHUNK):
-        count, place = min(CHUNK, stop - first), first if keep_scores else 0
+        count, place = min(CHUNK, stop - first), first if leaves == SCORES else 0
         listed = at(work.listed, first)
         scores, errors = at(work.scores, place * LANES), at(work.errors, place)
         lowest = score(screen, table, panel, listed, count, scores, errors, work)
@@ -162,10 +176,15 @@ def sweep(
         upper = minimum(upper, upper_bound(lowest, fuzz, both, slack))
         gauge, found = _gauge(horizon(upper, error, slack)), near
         for block in range(0, count, 16):
-            gap = _least_gaps(at(scores, block * LANES), gauge, slack) - load(errors, block, 16)
-            store(work.gaps, first + block, gap)
-            chosen = (gap <= 0) & (lane_numbers(16) < count - block)
-            found = append_chosen(work.near, found, block, chosen)
+            q = _least_quotients(at(scores, block * LANES), gauge)
+            store(work.gaps, first + block, q)
+            chosen = _may_be_near(q, load(errors, block, 16), gauge, slack)
+            found = append_chosen(
+                work.near, found, block, chosen & (lane_numbers(16) < count - block)
+            )
+        for block in range(0, count if leaves == GAPS else 0, 16):  # apart, their roots overlap
+            gaps = _least_gaps(load(work.gaps, first + block, 16), gauge, slack)
+            store(work.gaps, first + block, gaps - load(errors, block, 16))
         own_error = splat(np.float32(FAR), LANES)
         for place in range(near, found):
             slot = work.near[place]

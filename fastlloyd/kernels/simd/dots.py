@@ -21,26 +21,26 @@ STINT_COLUMNS = 4 * STINT
 
 INTS = ir.VectorType(I32, REGISTER_LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * REGISTER_LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), 2 * REGISTER_LANES)
+SHORTS = ir.VectorType(ir.IntType(16), 2 * REGISTER_LANES)
 
 
 def _short_products(builder: Any, x: Any, c: Any) -> Any:
     """For each half of each word, the sum of its two products."""
     name = "avx512.pmaddubs.w.512" if AVX512 else "avx2.pmadd.ub.sw"
     x, c = builder.bitcast(x, _BYTES), builder.bitcast(c, _BYTES)
-    return call(builder, f"llvm.x86.{name}", _SHORTS, x, c)
+    return call(builder, f"llvm.x86.{name}", SHORTS, x, c)
 
 
 def add_short_products(builder: Any, total: Any, x: Any, c: Any) -> Any:
     """It wraps, so only the last of a series of sums has to fit."""
-    sums = builder.add(builder.bitcast(total, _SHORTS), _short_products(builder, x, c))
-    return builder.bitcast(sums, INTS)
+    sums = builder.add(builder.bitcast(total, SHORTS), _short_products(builder, x, c))
+    return builder.bitcast(sums, total.type)
 
 
 def join_halves(builder: Any, sums: Any) -> Any:
     name = "avx512.pmaddw.d.512" if AVX512 else "avx2.pmadd.wd"
-    ones = ir.Constant(_SHORTS, [1] * _SHORTS.count)
-    return call(builder, f"llvm.x86.{name}", INTS, builder.bitcast(sums, _SHORTS), ones)
+    ones = ir.Constant(SHORTS, [1] * SHORTS.count)
+    return call(builder, f"llvm.x86.{name}", INTS, builder.bitcast(sums, SHORTS), ones)
 
 
 def add_byte_products(builder: Any, total: Any, x: Any, c: Any) -> Any:

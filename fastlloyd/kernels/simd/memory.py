@@ -15,7 +15,19 @@ from numba.extending import intrinsic
 from ...arrays import CACHE_LINE, ceil_div, round_up
 from ..runtime.compiler import inlined
 from .target import AVX2, AVX512, LLVM_VERSION
-from .vector import I32, I64, Vector, bits, broadcast, call, convert, lane_numbers, shuffle, suffix
+from .vector import (
+    I32,
+    I64,
+    Vector,
+    bits,
+    broadcast,
+    call,
+    convert,
+    lane_numbers,
+    lowest_bit,
+    shuffle,
+    suffix,
+)
 
 #: For annotations: the pointers and vectors of compiled code.
 Pointer = Any
@@ -198,4 +210,13 @@ def append_chosen(listed: Pointer, count: int, first: int, mask: Lanes) -> int:
                 listed, count, convert(load(_SET_LANES, 8 * chosen, 8), np.int32) + (first + half)
             )
             count += at(_SET_COUNTS, chosen)[0]
+    return count
+
+
+@inlined
+def append_bits(listed: Pointer, count: int, first: int, chosen: int) -> int:
+    """The same for the bits of an integer, which is faster where few of many are set."""
+    while chosen:
+        listed[count] = first + lowest_bit(chosen)
+        count, chosen = count + 1, chosen & chosen - 1
     return count

@@ -11,10 +11,15 @@ from ...kernels.exact.means import Means
 from ...kernels.exact.sums import Sums
 from ...kernels.screening.confined import rows_of, runs_of
 from ...protocols import ConfinedSearch, Confinement, Distances, Source
+from .starved import Seeds, reseat_starved
 
 #: Lloyd's steps keep going the same way, so a centre that goes on past its mean, by this share of
 #: the way it came, gets as far in fewer (over-relaxation). From a seed the way is long already.
 OVERSHOOT, FIRST_OVERSHOOT = 0.75, 0.25
+
+
+def _overshoots(steps: int) -> tuple[float, ...]:
+    return (FIRST_OVERSHOOT, *[OVERSHOOT] * (steps - 2), 0.0)
 
 
 @dataclass
@@ -33,7 +38,8 @@ class Clusters:
     """Centres, and the exact sums of their rows. A centre without rows stays where it is."""
 
     def __init__(self, source: Source, centers: Array) -> None:
-        self._source, self.centers = source, centers.astype(source.dtype).astype(np.float64)
+        """It takes over the float64 ``centers``, and rounds them to the source's type."""
+        self._source, self.centers = source, np.positive(centers, out=centers, dtype=source.dtype)
         (k, d), team, grid = centers.shape, source.team, source.grid
         self.sums = Sums(team, grid, k, d)
         self._means = Means(team, grid, k, d, source.dtype == np.float32, source.spherical)
@@ -54,9 +60,25 @@ class Clusters:
         """Run k-means in each cell, which has the next ``quotas`` centres. Returns the labels."""
         confinement = Confinement(cells, runs_of(quotas))
         search = self._source.confine(confinement, self.centers)
-        for overshoot in (FIRST_OVERSHOOT, *[OVERSHOOT] * (steps - 2), 0.0):
+        for overshoot in _overshoots(steps):
             self._step(search, overshoot, job)
         return search.labels()
+
+    def grow_from(self, seeds: Seeds, cells: Any, steps: int, job: Job) -> Any:
+        """The same from fresh seeds, where the steps relabel the even and the odd rows by turns.
+
+        Each half then meets newer centres (Neal and Hinton's incremental EM), so six such steps
+        get as far as four whole ones.
+        """
+        source, cells = self._source, 0 if cells is None else cells
+        resting, choices = len(seeds.quotas), runs_of(np.append(seeds.quotas, 0))
+        halves = source.interleave(cells, resting), source.interleave(resting, cells)
+        searches = [source.confine(Confinement(half, choices), self.centers) for half in halves]
+        for step, overshoot in enumerate(_overshoots(steps)):
+            if step == len(halves):  # every row has a label by now
+                self.put(*reseat_starved(source, self.centers, self.weights, seeds))
+            self._step(searches[step % 2], overshoot, job)
+        return source.interleave(*(search.labels() for search in searches))
 
     def step_among(self, labels: Any, choices: Array, overshoot: float, job: Job) -> Any:
         """One step, in which each cluster's rows choose from its row of ``choices``."""

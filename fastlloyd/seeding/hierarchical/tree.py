@@ -11,6 +11,7 @@ from ...kernels.exact.accumulator import rounded_totals
 from ...kernels.screening.confined import listed_by_cell
 from ...protocols import Confinement, Distances, Source
 from ..uniform import draw_evenly
+from .starved import Seeds
 from .steps import Clusters, Job
 
 #: Up to this many clusters need only one level. Otherwise a cell has about this many children,
@@ -18,7 +19,8 @@ from .steps import Clusters, Job
 FLAT_CLUSTERS, BRANCHING = 32, 256
 #: A level above the last is trained on this many rows for each of its cells.
 SAMPLE_ROWS = 256
-UPPER_STEPS, LAST_STEPS = 6, 4
+#: In each level.
+STEPS = 6
 #: No claim counts for more than this many median ones, so a far-off row cannot starve all cells.
 CLAIM_LIMIT = 16
 _NO_ROWS = np.empty(0, np.int64)
@@ -30,7 +32,10 @@ class Level(NamedTuple):
 
 
 def level_sizes(k: int) -> list[int]:
-    """The cells at each depth, growing by equal factors up to ``k``."""
+    """The cells at each depth, growing by equal factors, and by half as much in the last.
+
+    Only there does every row meet its cell's centres several times.
+    """
     depth = 1 if k <= FLAT_CLUSTERS else 2
     while BRANCHING**depth < k:
         depth += 1
@@ -39,20 +44,19 @@ def level_sizes(k: int) -> list[int]:
         nearest = round(power ** (1 / depth))
         return nearest - (nearest**depth > power)
 
-    return [whole_root(k**level) for level in range(1, depth + 1)]
+    return [*(whole_root((2 * k) ** level) for level in range(1, depth)), k]
 
 
 def share_out(k: int, errors: Array, sizes: Array) -> Array:
     """Each cell's number of centres: one, and further ones by the highest averages (D'Hondt).
 
-    A cell's claim is its error to the power 3/4, which is ideal for rows of six intrinsic
-    dimensions (Zador), times its rows to the power 1/4, which evens out an index's lists at next
-    to no cost in inertia. It gets more centres than rows only when every cell with any error has
-    one for each row.
+    A cell's claim is the geometric mean of its error and its rows. Error alone would give a little
+    less inertia, and rows alone the even lists that an index wants. It gets more centres than rows
+    only when every cell with any error has one for each row.
     """
     quotas, open_cells = np.ones(len(errors), np.int64), errors > 0
     if open_cells.any():
-        claims = np.sqrt(errors) * np.sqrt(np.sqrt(errors * sizes))
+        claims = np.sqrt(errors * sizes)
         claims = np.minimum(claims, CLAIM_LIMIT * np.median(claims[open_cells]))
         # The method gives a cell at least its share rounded down, so most need no turn in the heap.
         sure = (claims / math.fsum(claims) * (k - len(claims))).astype(np.int64)
@@ -94,15 +98,15 @@ def _descend(source: Source, levels: list[Level], job: Job) -> Any:
     return cells
 
 
-def _divide(source: Source, cells: Any, above: Array, k: int, job: Job) -> tuple[Clusters, Array]:
-    """``k`` seeds, and each cell's quota of them. If rows run out, the rest are its centre."""
+def _divide(source: Source, cells: Any, above: Array, k: int, job: Job) -> tuple[Clusters, Seeds]:
+    """``k`` clusters at their seeds. If a cell's rows run out, the rest are at its centre."""
     census = source.census(cells, above)
     quotas = share_out(k, rounded_totals(census.errors()), census.sizes())
     rows = census.draw(quotas, job.salt())
-    seeds, lacking = source.take(np.maximum(rows, 0)), np.flatnonzero(rows < 0)
-    seeds[lacking] = above[np.searchsorted(quotas.cumsum(), lacking, side="right")]
+    centers, lacking = source.take(np.maximum(rows, 0)), np.flatnonzero(rows < 0)
+    centers[lacking] = above[np.searchsorted(quotas.cumsum(), lacking, side="right")]
     job.spent += Distances(exact=source.n)
-    return Clusters(source, seeds), quotas
+    return Clusters(source, centers), Seeds(rows, quotas)
 
 
 def grow_tree(source: Source, k: int, job: Job) -> tuple[list[Level], Clusters, Any]:
@@ -114,9 +118,8 @@ def grow_tree(source: Source, k: int, job: Job) -> tuple[list[Level], Clusters, 
         if size < k and 2 * SAMPLE_ROWS * size < source.n:
             rows = source.subset(_draw_rows(source, SAMPLE_ROWS * size, job))
         cells = _descend(rows, levels, job)
-        clusters, quotas = _divide(rows, cells, above, size, job)
-        steps = UPPER_STEPS if size < k else LAST_STEPS
-        labels = clusters.iterate_in_cells(cells, quotas, steps, job)
-        parents = np.repeat(np.arange(len(above), dtype=np.int32), quotas)
+        clusters, seeds = _divide(rows, cells, above, size, job)
+        labels = clusters.grow_from(seeds, cells, STEPS, job)
+        parents = np.repeat(np.arange(len(above), dtype=np.int32), seeds.quotas)
         levels.append(Level(above := clusters.centers, parents))
     return levels, clusters, labels

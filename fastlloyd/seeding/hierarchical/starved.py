@@ -1,0 +1,51 @@
+"""Putting to use the centres that the first steps left with next to no rows.
+
+In many columns, a mean of many rows is nearer to everything than a lone row is. So a cluster that
+starts small only shrinks, and a few in a hundred would be wasted.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array
+from ...kernels.exact.measure import own_distances
+from ...kernels.exact.rows import view_rows
+from ...protocols import Source
+
+#: A centre is moved if its partner's error is likely this many times the cost of merging the two.
+PAYOFF = 8
+#: It goes to its partner's centre, and this share of the way on to that one's seed.
+NUDGE = 1 / 8
+
+
+class Seeds(NamedTuple):
+    rows: Array  #: for one cell after another; -1 where a cell had too few
+    quotas: Array
+
+
+def _light_and_heavy(weights: Array, quotas: Array) -> tuple[Array, Array]:
+    """In each cell, the lightest cluster with the heaviest, and so on while they differ enough."""
+    ends = quotas.cumsum()
+    light = np.lexsort((weights, np.repeat(ends, quotas)))
+    heavy = light[np.repeat(2 * ends - quotas - 1, quotas) - np.arange(len(light))]
+    uneven = PAYOFF * weights[light] < weights[heavy]
+    return light[uneven], heavy[uneven]
+
+
+def reseat_starved(
+    source: Source, centers: Array, weights: Array, seeds: Seeds
+) -> tuple[Array, Array]:
+    """The centres to move, and where to. A seed stands for its cluster's rows, to save a pass."""
+    light, heavy = _light_and_heavy(weights, seeds.quotas)
+    seeded = seeds.rows[heavy] >= 0
+    light, heavy = light[seeded], heavy[seeded]
+    if not len(light):
+        return light, centers[light]
+    rows, middles, partners = source.take(seeds.rows[heavy]), centers[heavy], heavy.astype(np.int32)
+    errors = weights[heavy] * own_distances(source.team, view_rows(rows), centers, partners)
+    costs = weights[light] * own_distances(
+        source.team, view_rows(centers[light]), centers, partners
+    )
+    pays = PAYOFF * costs < errors
+    return light[pays], (middles + (rows - middles) * NUDGE)[pays].astype(source.dtype)
