@@ -13,7 +13,7 @@ import numpy as np
 import fastlloyd
 
 #: It changes only if the contract's rules for codebooks do.
-EXPECTED = "27ef4006b6a30f65e8ed0babeddd57522906ac42a8b3e0149aa59284a85bf84f"
+EXPECTED = "30123ab72bd26490da62e331bb8264679fb292c7f451e6d412e6442075059dff"
 
 
 def answers(threads):

@@ -21,15 +21,13 @@ from ..seeding.batched import seed_each
 from ..seeding.plusplus import default_trials
 from .jobs import SHORT_FIT, bundle, run_jobs
 from .kmeans import EmptyClusterWarning
-from .lockstep import keep_better, run_in_lockstep
+from .lockstep import BATCH_VALUES, keep_better, run_in_lockstep
 from .options import Options
 from .randomness import RandomStateLike, draw_seeds, resolve_random_state
 from .training import fit_source
 
 #: Above this many rows x k x (d + 8), a lone fit's bounds save more than its Python costs.
 LOCKSTEP_WORK = 1 << 23
-#: A batch has about this many (rows + 4 k) x (d + 8): enough to repay a step's Python.
-BATCH_VALUES = 1 << 21
 #: The starts that a batch can make. For problems of its size, "auto" is k-means++.
 _LOCKSTEP_INITS = ("auto", "k-means++", "random")
 

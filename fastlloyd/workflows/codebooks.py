@@ -1,23 +1,24 @@
 """A product quantiser's codebooks as plain k-means fits, one for each sub-space."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends import local_source, make_team
-from ..data.checks import as_choice, as_count, as_matrix, check_magnitude
-from ..kernels.runtime.threads import Team
+from ..data.checks import as_choice, as_count, as_matrix
+from ..data.problems import check_each, stacked
+from ..kernels.exact.subspaces import split_columns
 from ..seeding import INITS
-from .centers import fit_centers
-from .jobs import SHORT_FIT, run_jobs
+from .batched import fit_problems
 from .options import Options
-from .randomness import RandomStateLike, draw_seeds, resolve_random_state
+from .randomness import RandomStateLike, resolve_random_state
 from .training import training_positions
 
 #: For ``train_size="auto"``, as in faiss.
 ROWS_A_CODE = 256
+#: Sub-spaces are copied out of X about so many values at a time.
+_COPIED_VALUES = 1 << 24
 
 
 def subspace_width(d: int, n_subspaces: int) -> int:
@@ -46,18 +47,16 @@ def train_codebooks(
     """
     X, team, k = as_matrix(X, "X"), make_team(n_threads), as_count(n_codes, "n_codes")
     width = subspace_width(X.shape[1], as_count(n_subspaces, "n_subspaces"))
-    options = Options(k, as_choice(init, "init", INITS), max_iter=max_iter, tol=tol)
-    random = resolve_random_state(random_state)[0]
+    init, random = as_choice(init, "init", INITS), resolve_random_state(random_state)[0]
+    options = Options(k, init, n_init=1, max_iter=max_iter, tol=tol, random_state=random)
     size = ROWS_A_CODE * k if train_size == "auto" else train_size
     rows = training_positions(local_source(X, None, "euclidean", team), k, size, random)
-
-    def train(job: tuple[Array, int], own: Team) -> Array:
-        columns, seed = job
-        columns = columns.copy() if rows is None else columns[rows]
-        source = local_source(columns, None, "euclidean", own)
-        check_magnitude(source.magnitude, "a sub-space of X")
-        return fit_centers(source, replace(options, random_state=seed))
-
-    jobs = list(zip(np.hsplit(X, n_subspaces), draw_seeds(random, n_subspaces), strict=True))
-    short = (len(X) if rows is None else len(rows)) * k * width <= SHORT_FIT
-    return np.stack(list(run_jobs(team, train, jobs, short)))
+    positions, books = np.arange(len(X)) if rows is None else rows, []
+    at_once = max(team.size, _COPIED_VALUES // (len(positions) * width))
+    for first in range(0, n_subspaces, at_once):
+        count = min(at_once, n_subspaces - first)
+        columns = X[:, first * width : (first + count) * width]
+        problems = stacked(split_columns(team, columns, positions, count))
+        check_each(problems, k, lambda _: "a sub-space of X")
+        books.append(fit_problems(problems, options, team).centers)
+    return np.concatenate(books)

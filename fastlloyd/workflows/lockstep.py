@@ -17,6 +17,9 @@ from ..kernels.exact.sums import Sums
 from ..kernels.exact.totals import are_lower, nearest_floats
 from ..loop.iterate import Rules
 
+#: A batch has about this many (rows + 4 k) x (d + 8): enough to repay a step's Python.
+BATCH_VALUES = 1 << 21
+
 
 class Runs(NamedTuple):
     """A finished run of each problem."""

@@ -13,7 +13,7 @@ from .line import kmeans_1d
 from .minibatch import Schedule, fit_minibatch
 from .near_duplicates import near_duplicates
 from .nearest import nearest
-from .quantizers import ProductQuantizer
+from .quantizers import ProductQuantizer, ResidualQuantizer
 
 
 def precompile() -> None:
@@ -37,6 +37,8 @@ def precompile() -> None:
     kmeans_1d(X[:20, 0], 2)
     kmeans_batched(X[:40].reshape(2, 20, 3), 2, n_init=2, random_state=0)
     ProductQuantizer(3, 2, random_state=0).fit(X[:20]).error(X[:20])
+    for dtype in (np.float32, np.float64):
+        ResidualQuantizer(2, 2, random_state=0).fit(X[:20].astype(dtype))
     wide = random.random_sample((40_000, 48)) ** np.arange(1, 49)  # large enough for sketches
     model = kmeans(wide, 2048, max_iter=0, random_state=0)
     for _ in range(2):  # the second time, the centres are compared with those prepared

@@ -18,6 +18,7 @@ from ..data.intake import as_rows
 from ..data.problems import require_dense
 from ..data.weights import Weights
 from ..kernels.exact.measure import exact_inertia
+from ..kernels.exact.subspaces import subtract_rows
 from ..kernels.runtime.threads import Team
 from .archive import read_archive, reporting_damage, write_archive
 from .codebooks import ROWS_A_CODE, subspace_width
@@ -207,7 +208,7 @@ class ProductQuantizer(Quantizer):
     Args:
         n_subspaces: The number of runs, which must divide the columns.
         n_codes: The entries in each codebook, up to 65,536.
-        steps: The steps over all the training rows. Without ``init``, others on samples come first.
+        steps: The steps on the training rows. Without ``init``, others on samples come first.
         train_size: Train on this many random rows, or this share. "auto" is 256 a code, None all.
         random_state: A seed or NumPy generator.
         n_threads: Threads for each call. The answer is the same for any number, on any machine.
@@ -261,8 +262,7 @@ class ProductQuantizer(Quantizer):
 def _subtract_nearest(residuals: DenseSource, book: Array) -> Array:
     """Take from each row, in place, its nearest entry of a codebook, and return which."""
     codes = residuals.label(book.astype(np.float64))
-    for span in _spans(residuals.n, residuals.d, _CACHED_VALUES):
-        residuals.X[span] -= book.take(codes[span], axis=0)
+    subtract_rows(residuals.team, residuals.X, book.astype(residuals.X.dtype, copy=False), codes)
     return codes
 
 

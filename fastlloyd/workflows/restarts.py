@@ -4,7 +4,8 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from fractions import Fraction
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -43,6 +44,10 @@ class Run:
     seeding_distances: Distances
     seconds: dict[str, float]
     outliers: Array | None = None
+
+    @property
+    def inertia(self) -> Fraction:
+        return self.outcome.inertia
 
 
 def _on_one_thread(source: Source) -> Source:
@@ -158,11 +163,15 @@ class Runner:
         refined.seconds = {"refining": working_time() - began}
         return refined
 
+    @property
+    def watched(self) -> bool:
+        """Whether its runs must come one after another, a step at a time."""
+        return bool(self.callback or self.progress or self.checkpoint)
+
     def run_all(self, source: Source, seedings: Iterable[Seeding], count: int) -> Iterator[Run]:
         """The runs in order."""
         small = isinstance(source, DenseSource) and source.n * source.d * self.k in SIDE_BY_SIDE
-        watched = self.callback or self.progress or self.checkpoint
-        if not small or watched or not 1 < source.team.size <= count:
+        if not small or self.watched or not 1 < source.team.size <= count:
             for restart, seeding in enumerate(seedings):
                 yield self.run(source, seeding, restart)
             return
@@ -191,7 +200,18 @@ def count_work(stats: Stats, source: Source, run: Run) -> Run:
     return run
 
 
-def better(source: Source, best: Run, run: Run) -> Run:
+class Finish(Protocol):
+    @property
+    def inertia(self) -> Fraction: ...
+
+    @property
+    def labels(self) -> Any: ...
+
+
+def beats(source: Source, later: Finish, best: Finish) -> bool:
     """A later run wins only with lower inertia and a different partition."""
-    lower = run.outcome.inertia < best.outcome.inertia
-    return run if lower and not source.same_partition(run.labels, best.labels) else best
+    return later.inertia < best.inertia and not source.same_partition(later.labels, best.labels)
+
+
+def better(source: Source, best: Run, run: Run) -> Run:
+    return run if beats(source, run, best) else best

@@ -107,7 +107,10 @@ def _run_stage(batch: Batch, books: Array, steps: int) -> tuple[Array, set[int]]
     """
     (count, k, d), job = books.shape, Job(_NEVER_DRAWN, lambda: None)
     clusters = Clusters(batch, books.reshape(-1, d).astype(np.float64))
-    labels = clusters.iterate_in_cells(batch.cells, np.full(count, k), steps, job)
+    if d <= NARROW:
+        labels = clusters.iterate_in_cells(batch.cells, np.full(count, k), steps, job)
+    else:  # one more half step gets as far, and the batch has only one sub-space
+        labels = clusters.iterate_by_halves(batch.cells, np.full(count, k), steps + 1, job)
     taken = batch.rows_for_empty(clusters.centers, labels, clusters.weights)
     for unused, row in taken:
         clusters.centers[unused] = row.values

@@ -1,5 +1,6 @@
 """A fit on checked rows: seed, iterate, restart, refine."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,15 +9,17 @@ import numpy as np
 from ..algorithms.trimming import Trimmer
 from ..arrays import Array
 from ..backends import InMemory, local_source
+from ..backends.dense import DenseSource
 from ..data.checks import check_magnitude
 from ..kernels.runtime.clock import working_time
 from ..kernels.runtime.threads import Team
 from ..loop.iterate import Rules
 from ..protocols import Source
-from ..seeding import Recluster, plan_seeding, resolve_init
+from ..seeding import Recluster, Seeding, plan_seeding, resolve_init
 from ..seeding.inliers import remote_rows
 from ..seeding.uniform import draw_with_weight
 from .checkpoint import Checkpoint
+from .heats import heats_pay, winning_start
 from .options import Options, as_count_or_share
 from .randomness import resolve_random_state
 from .refine import is_line
@@ -82,10 +85,13 @@ def _best_run(
 ) -> Run:
     k, restarts, recluster = options.n_clusters, options.restarts(), recluster_with(source.team)
     seeded_on = runner.inliers or source
-    seedings = (
+    seedings: Iterable[Seeding] = (
         plan_seeding(options.init, seeded_on, k, options.n_local_trials, random, recluster)
         for _ in range(restarts)
     )
+    plain = options.algorithm == "auto" and not (runner.watched or runner.verify or runner.steering)
+    if plain and isinstance(source, DenseSource) and heats_pay(source, k, restarts):
+        seedings, restarts = [winning_start(source, seedings, runner.rules, stats)], 1
     best = runner.best_of(source, seedings, restarts, stats)
     if options.refine and k > 1 and not best.outcome.stopped:
         best = _refined(source, runner, best, random, stats)

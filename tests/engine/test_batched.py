@@ -7,7 +7,7 @@ from support import AWKWARD, assert_same, awkward, blobs
 
 import fastlloyd
 from fastlloyd.seeding import batched as seeding
-from fastlloyd.workflows import batched
+from fastlloyd.workflows import batched, codebooks, heats
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
 
@@ -172,3 +172,49 @@ def test_a_table_of_centres_is_matched_by_name():
     start = table[list("cba")][:3]
     fit = fastlloyd.kmeans_batched(table, 3, groups=list("xy") * 30, init=start, max_iter=0)
     np.testing.assert_array_equal(fit.centers[1], table[:3])
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("init", ["random", "k-means++", "hierarchical"])
+def test_small_restarts_in_heats_end_as_they_would_one_by_one(kind, init, monkeypatch):
+    """Seven restarts make three heats here. Naming an algorithm runs them one by one."""
+    made, run = [], heats.run_in_lockstep
+    monkeypatch.setattr(heats, "run_in_lockstep", lambda *args: made.append(1) or run(*args))
+    monkeypatch.setattr(heats, "BATCH_VALUES", 3 * 90 * (3 + 8))
+    weights = np.random.default_rng(0).random(90) * (np.arange(90) % 9 > 0)
+    for dtype, options in (
+        (np.float64, {}),
+        (np.float32, {"sample_weight": weights, "tol": 0.05}),
+        (np.float32, {"max_iter": 0}),
+    ):
+        X, options = awkward(kind, 90, 3, dtype=dtype), options | {"n_init": 7, "random_state": 0}
+        together, alone = (
+            fastlloyd.kmeans(X, 6, init=init, algorithm=name, **options)
+            for name in ("auto", "plain")
+        )
+        assert_same(together, alone)
+        assert [step.moved for step in together.history] == [step.moved for step in alone.history]
+    assert len(made) == 9
+
+
+def test_heats_take_cosine_bytes_and_strided_rows():
+    X = np.random.default_rng(0).integers(1, 255, (400, 10), dtype=np.uint8)[::2, 2:7]
+    options = {"n_init": 9, "random_state": 0, "metric": "cosine"}
+    together = fastlloyd.kmeans(X, 5, **options)
+    assert_same(together, fastlloyd.kmeans(X, 5, algorithm="lloyd", **options))
+    assert together.stats.lloyd_distances > 9 * 200 * 5
+
+
+@pytest.mark.parametrize("train_size", [None, 150])
+def test_train_codebooks_gives_each_sub_space_a_lone_fit(train_size, monkeypatch):
+    X = blobs(300, 15, dtype=np.float32)
+    options = {"train_size": train_size, "random_state": 0, "n_threads": 2}
+    books = fastlloyd.train_codebooks(X, 5, 8, **options)
+    monkeypatch.setattr(codebooks, "_COPIED_VALUES", 1)
+    np.testing.assert_array_equal(fastlloyd.train_codebooks(X, 5, 8, **options), books)
+    if train_size is None:
+        seeds = np.random.RandomState(0).randint(2**32, size=5, dtype=np.uint32).tolist()
+        for columns, book, seed in zip(np.hsplit(X, 5), books, seeds, strict=True):
+            options = {"init": "random", "n_init": 1, "max_iter": 25, "tol": 0}
+            lone = fastlloyd.kmeans(columns, 8, random_state=seed, **options)
+            np.testing.assert_array_equal(book, lone.centers, strict=True)

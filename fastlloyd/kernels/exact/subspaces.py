@@ -1,4 +1,4 @@
-"""Copying runs of columns out of a matrix, each into a matrix of its own."""
+"""What a codebook is trained on: a run of a matrix's columns, or what earlier ones left of it."""
 
 import numpy as np
 
@@ -33,3 +33,18 @@ def split_columns(team: Team, X: Array | Stacked, positions: Array, parts: int) 
     args = view_rows(X), np.require(positions, np.int64, ["C", "W"]), out.view(np.uint8)
     team.run(_split, ceil_div(len(positions), _BLOCK), out.size + 200 * len(positions), *args)
     return out
+
+
+@parallel
+def _subtract(task: int, worker: int, X: Array, table: Array, labels: Array) -> None:
+    expect((X.shape[1] == table.shape[1]) & (len(labels) == len(X)))
+    for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(X))):
+        expect(0 <= labels[i] < len(table))
+        row, entry = at(X[i], 0), at(table[labels[i]], 0)
+        for j in range(X.shape[1]):
+            row[j] -= entry[j]
+
+
+def subtract_rows(team: Team, X: Array, table: Array, labels: Array) -> None:
+    """``X -= table[labels]``."""
+    team.run(_subtract, ceil_div(len(X), _BLOCK), X.size, X, table, labels)

@@ -144,12 +144,12 @@ def _code_centers(runs: CodedRuns, run: int, centers: Pointer, k: int, table: Po
 
 
 class _Best(NamedTuple):
-    """For each lane. Scores are compared as integers, which leaves the multipliers free.
+    """Of a series of scores, for each lane. They are compared as integers, off the multipliers.
 
     That puts those below zero in reverse order, but any two such make a near call anyway.
     """
 
-    age: Lanes  # how many centres came after the leader
+    age: Lanes  # how many came after the leader
     score: Lanes
     runner_up: Lanes
 
@@ -169,26 +169,39 @@ def _squares(panel: Pointer, d: int) -> Lanes:
 
 
 @inlined
-def _enter(best: _Best, score: Lanes) -> _Best:
-    key = reinterpret(score, np.int32)
+def _enter(best: _Best, key: Lanes) -> _Best:
     runner_up = minimum(best.runner_up, maximum(best.score, key))
     return _Best(where(key < best.score, 0, best.age + 1), minimum(key, best.score), runner_up)
 
 
 @inlined
+def _score_group(panel: Pointer, squares: Lanes, code: Pointer, d: int) -> tuple[Lanes, ...]:
+    first, second = squares + code[0], squares + code[1]
+    third, fourth = squares + code[2], squares + code[3]
+    for j in range(d):
+        y, z = load(panel, j * LANES, LANES), at(code, (j + 1) * _GROUP)
+        first, second = _multiply_add(y, z[0], first), _multiply_add(y, z[1], second)
+        third, fourth = _multiply_add(y, z[2], third), _multiply_add(y, z[3], fourth)
+    first, second = reinterpret(first, np.int32), reinterpret(second, np.int32)
+    return first, second, reinterpret(third, np.int32), reinterpret(fourth, np.int32)
+
+
+@inlined
 def _score(panel: Pointer, squares: Lanes, table: Pointer, k: int, d: int) -> _Best:
-    unbeaten = reinterpret(splat(np.float32(np.inf), LANES), np.int32)
-    best = _Best(splat(np.int32(0), LANES), unbeaten, unbeaten)
+    """The runner-up is in another group than the leader, or has another place in its group.
+
+    So it is enough to enter the least score of each group, and of each place.
+    """
+    one = two = three = four = unbeaten = reinterpret(splat(np.float32(np.inf), LANES), np.int32)
+    groups = nobody = _Best(splat(np.int32(0), LANES), unbeaten, unbeaten)
     for c in range(0, k, _GROUP):
-        code = at(table, c * (d + 1))
-        first, second = squares + code[0], squares + code[1]
-        third, fourth = squares + code[2], squares + code[3]
-        for j in range(d):
-            y, z = load(panel, j * LANES, LANES), at(code, (j + 1) * _GROUP)
-            first, second = _multiply_add(y, z[0], first), _multiply_add(y, z[1], second)
-            third, fourth = _multiply_add(y, z[2], third), _multiply_add(y, z[3], fourth)
-        best = _enter(_enter(_enter(_enter(best, first), second), third), fourth)
-    return best
+        first, second, third, fourth = _score_group(panel, squares, at(table, c * (d + 1)), d)
+        groups = _enter(groups, minimum(minimum(first, second), minimum(third, fourth)))
+        one, two = minimum(one, first), minimum(two, second)
+        three, four = minimum(three, third), minimum(four, fourth)
+    places = _enter(_enter(_enter(_enter(nobody, one), two), three), four)
+    runner_up = minimum(groups.runner_up, places.runner_up)
+    return _Best(groups.age * _GROUP + places.age, groups.score, runner_up)
 
 
 @inlined

@@ -4,8 +4,6 @@ In many columns, a mean of many rows is nearer to everything than a lone row is.
 starts small only shrinks, and a few in a hundred would be wasted.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ...arrays import Array
@@ -19,11 +17,6 @@ PAYOFF = 8
 NUDGE = 1 / 8
 
 
-class Seeds(NamedTuple):
-    rows: Array  #: for one cell after another; -1 where a cell had too few
-    quotas: Array
-
-
 def _light_and_heavy(weights: Array, quotas: Array) -> tuple[Array, Array]:
     """In each cell, the lightest cluster with the heaviest, and so on while they differ enough."""
     ends = quotas.cumsum()
@@ -34,15 +27,18 @@ def _light_and_heavy(weights: Array, quotas: Array) -> tuple[Array, Array]:
 
 
 def reseat_starved(
-    source: Source, centers: Array, weights: Array, seeds: Seeds
+    source: Source, centers: Array, weights: Array, quotas: Array, seeds: Array
 ) -> tuple[Array, Array]:
-    """The centres to move, and where to. A seed stands for its cluster's rows, to save a pass."""
-    light, heavy = _light_and_heavy(weights, seeds.quotas)
-    seeded = seeds.rows[heavy] >= 0
+    """The centres to move, and where to. ``seeds`` are rows, or -1 where a cell had too few.
+
+    A seed's distance stands for those of all its cluster's rows, which saves a pass over them.
+    """
+    light, heavy = _light_and_heavy(weights, quotas)
+    seeded = seeds[heavy] >= 0
     light, heavy = light[seeded], heavy[seeded]
     if not len(light):
         return light, centers[light]
-    rows, middles, partners = source.take(seeds.rows[heavy]), centers[heavy], heavy.astype(np.int32)
+    rows, middles, partners = source.take(seeds[heavy]), centers[heavy], heavy.astype(np.int32)
     errors = weights[heavy] * own_distances(source.team, view_rows(rows), centers, partners)
     costs = weights[light] * own_distances(
         source.team, view_rows(centers[light]), centers, partners

@@ -11,7 +11,7 @@ from ...kernels.exact.means import Means
 from ...kernels.exact.sums import Sums
 from ...kernels.screening.confined import rows_of, runs_of
 from ...protocols import ConfinedSearch, Confinement, Distances, Source
-from .starved import Seeds, reseat_starved
+from .starved import reseat_starved
 
 #: Lloyd's steps keep going the same way, so a centre that goes on past its mean, by this share of
 #: the way it came, gets as far in fewer (over-relaxation). From a seed the way is long already.
@@ -64,19 +64,22 @@ class Clusters:
             self._step(search, overshoot, job)
         return search.labels()
 
-    def grow_from(self, seeds: Seeds, cells: Any, steps: int, job: Job) -> Any:
-        """The same from fresh seeds, where the steps relabel the even and the odd rows by turns.
+    def iterate_by_halves(
+        self, cells: Any, quotas: Array, steps: int, job: Job, seeds: Array | None = None
+    ) -> Any:
+        """The same, but the steps relabel the even and the odd rows by turns.
 
         Each half then meets newer centres (Neal and Hinton's incremental EM), so six such steps
-        get as far as four whole ones.
+        get as far as four whole ones. Given the rows that are the ``seeds``, it reseats the centres
+        that starve.
         """
         source, cells = self._source, 0 if cells is None else cells
-        resting, choices = len(seeds.quotas), runs_of(np.append(seeds.quotas, 0))
+        resting, choices = len(quotas), runs_of(np.append(quotas, 0))
         halves = source.interleave(cells, resting), source.interleave(resting, cells)
         searches = [source.confine(Confinement(half, choices), self.centers) for half in halves]
         for step, overshoot in enumerate(_overshoots(steps)):
-            if step == len(halves):  # every row has a label by now
-                self.put(*reseat_starved(source, self.centers, self.weights, seeds))
+            if seeds is not None and step == len(halves):  # every row has a label by now
+                self.put(*reseat_starved(source, self.centers, self.weights, quotas, seeds))
             self._step(searches[step % 2], overshoot, job)
         return source.interleave(*(search.labels() for search in searches))
 

@@ -11,7 +11,6 @@ from ...kernels.exact.accumulator import rounded_totals
 from ...kernels.screening.confined import listed_by_cell
 from ...protocols import Confinement, Distances, Source
 from ..uniform import draw_evenly
-from .starved import Seeds
 from .steps import Clusters, Job
 
 #: Up to this many clusters need only one level. Otherwise a cell has about this many children,
@@ -98,15 +97,19 @@ def _descend(source: Source, levels: list[Level], job: Job) -> Any:
     return cells
 
 
-def _divide(source: Source, cells: Any, above: Array, k: int, job: Job) -> tuple[Clusters, Seeds]:
-    """``k`` clusters at their seeds. If a cell's rows run out, the rest are at its centre."""
+def _divide(
+    source: Source, cells: Any, above: Array, k: int, job: Job
+) -> tuple[Clusters, Array, Any]:
+    """``k`` clusters, each cell's quota of them, and the rows' labels."""
     census = source.census(cells, above)
     quotas = share_out(k, rounded_totals(census.errors()), census.sizes())
-    rows = census.draw(quotas, job.salt())
-    centers, lacking = source.take(np.maximum(rows, 0)), np.flatnonzero(rows < 0)
-    centers[lacking] = above[np.searchsorted(quotas.cumsum(), lacking, side="right")]
+    seeds = census.draw(quotas, job.salt())
+    del census  # it holds a distance for each row
     job.spent += Distances(exact=source.n)
-    return Clusters(source, centers), Seeds(rows, quotas)
+    centers, lacking = source.take(np.maximum(seeds, 0)), np.flatnonzero(seeds < 0)
+    centers[lacking] = above[np.searchsorted(quotas.cumsum(), lacking, side="right")]
+    clusters = Clusters(source, centers)
+    return clusters, quotas, clusters.iterate_by_halves(cells, quotas, STEPS, job, seeds)
 
 
 def grow_tree(source: Source, k: int, job: Job) -> tuple[list[Level], Clusters, Any]:
@@ -117,9 +120,7 @@ def grow_tree(source: Source, k: int, job: Job) -> tuple[list[Level], Clusters, 
         rows = source
         if size < k and 2 * SAMPLE_ROWS * size < source.n:
             rows = source.subset(_draw_rows(source, SAMPLE_ROWS * size, job))
-        cells = _descend(rows, levels, job)
-        clusters, seeds = _divide(rows, cells, above, size, job)
-        labels = clusters.grow_from(seeds, cells, STEPS, job)
-        parents = np.repeat(np.arange(len(above), dtype=np.int32), seeds.quotas)
+        clusters, quotas, labels = _divide(rows, _descend(rows, levels, job), above, size, job)
+        parents = np.repeat(np.arange(len(above), dtype=np.int32), quotas)
         levels.append(Level(above := clusters.centers, parents))
     return levels, clusters, labels
