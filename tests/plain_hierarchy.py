@@ -15,7 +15,7 @@ class Sizes(NamedTuple):
 
     flat: int = 32
     branching: int = 256
-    sample: int = 256
+    sample: int = 160
     neighbours: int = 96
     region: int = 4096
 

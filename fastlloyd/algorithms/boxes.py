@@ -26,7 +26,7 @@ from .base import Algorithm
 #: Up to this many columns, distances run across rows, and boxes prune best.
 NARROW_COLUMNS = 4
 #: Filtering a panel's own box pays only with more centres than this.
-_FEW_CENTERS = 8
+_FEW_CENTERS = 16
 #: Relative margin of the filter: far above the (d + 3) 2**-53 of any distance, for d <= 2**20.
 MARGIN = 2.0**-28
 #: Above what underflow can take from a distance.

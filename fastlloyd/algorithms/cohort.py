@@ -116,11 +116,13 @@ def _list_owners(work: Work, gaps: Gaps, labels: Pointer, panels: int, count: in
 @inlined
 def _list_gapless(work: Work, gaps: Gaps, width: int) -> int:
     """List the centres with no fine gap, the rows' own among them, and make their gaps endless."""
-    count = 0
     for c in range(0, width, 16):
         stored = load(fine(gaps), c, 16)
-        count = append_chosen(work.listed, count, c, stored == 0)
+        work.marks[c >> 4] = bits(stored == 0)
         store(fine(gaps), c, where(stored == 0, FINE_ENDLESS, stored))
+    count = 0
+    for c in range(0, width, 16):
+        count = append_chosen(work.listed, count, c, work.marks[c >> 4])
     return count
 
 
@@ -133,20 +135,23 @@ def _rise(upper: Lanes, before: Pointer) -> np.float32:
 
 @inlined
 def _age_fine(
-    gaps: Gaps, drift: Array, blocks: Array, ageing: Ageing, lists: tuple[Pointer, Pointer]
+    gaps: Gaps, drift: Array, blocks: Array, ageing: Ageing, lists: tuple[Pointer, ...]
 ) -> tuple[int, int]:
-    """As :func:`age_coarse`."""
-    due = resting = 0
+    """As :func:`age_coarse`. A third list is room for each block's marks."""
+    due_list, resting_list, marks = lists
     unmoved = np.float32(-1 if ageing.grown else 0)  # if no upper grew, such a centre keeps its gap
-    for c in blocks:
+    for place, c in enumerate(blocks):
         before, moved = load_fine(gaps, c), load(drift, c, 16)
         after, changed = loosen(before, moved) - ageing.growth, moved > unmoved
-        failed = changed & (minimum(before, after) <= 0)
-        if ageing.mixed:
-            rests = (before == 0) & (moved == 0)
-            resting, failed = append_chosen(lists[1], resting, c, rests), failed ^ rests
-        due = append_chosen(lists[0], due, c, failed)
+        failed = bits(changed & (minimum(before, after) <= 0))
+        rests = bits((before == 0) & (moved == 0)) if ageing.mixed else 0
+        marks[place] = failed ^ rests | rests << 16
         store_fine(gaps, c, where(changed & (before > 0), after, before))
+    due = resting = 0
+    for place, c in enumerate(blocks):
+        due = append_chosen(due_list, due, c, marks[place] & 0xFFFF)
+        if ageing.mixed:
+            resting = append_chosen(resting_list, resting, c, marks[place] >> 16 & 0xFFFF)
     return due, resting
 
 
@@ -164,7 +169,7 @@ def _age(
     if gaps.per_quantum:
         due, resting = age_coarse(gaps, motion.anchors, blocks, ageing, lists)
     else:
-        due, resting = _age_fine(gaps, drift, blocks, ageing, lists)
+        due, resting = _age_fine(gaps, drift, blocks, ageing, (*lists, work.marks))
     for slot in range(resting):
         work.listed[count + due + slot] = work.near[slot]
     return count + due, count + due + resting

@@ -166,7 +166,7 @@ def _relabel(
         for first in range(start - start % WIDTH, k, WIDTH):
             chosen = _contenders(geometry, lower, own, best.high, first)
             chosen &= lane_numbers(WIDTH) >= start - first
-            count = append_chosen(work.listed, count, first, chosen)
+            count = append_chosen(work.listed, count, first, bits(chosen))
         start = k
         for slot in range(count):
             c = int(work.listed[slot])

@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..data.weights import Weights
 from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, exact_total
 from ..kernels.exact.duplicates import NO_COPIES, Copies
-from ..kernels.exact.grouping import gather
+from ..kernels.exact.grouping import gather, group_sizes
 from ..kernels.exact.lottery import Lottery
 from ..kernels.exact.priorities import Entrants, draw_by_priority
 from ..kernels.exact.rows import ABSENT
@@ -192,7 +192,7 @@ class LocalCensus:
 
     def sizes(self) -> Array:
         cells, _, weights = self.entrants
-        return np.bincount(cells[weights > 0] if len(weights) else cells, minlength=self._cells)
+        return group_sizes(self._team, cells[weights > 0] if len(weights) else cells, self._cells)
 
     def draw(self, quotas: Array, salt: int) -> Array:
         return draw_by_priority(self._team, self.entrants, quotas, salt)

@@ -23,6 +23,21 @@ def _count_or_place(
         cursor[key[i]] += 1
 
 
+def _count(team: Team, keys: Array, groups: int) -> tuple[int, Array]:
+    """The keys in a task, and each task's count of each group."""
+    tasks = min(team.size, 1 + len(keys) // _BLOCK)
+    size, counts = (
+        ceil_div(len(keys), tasks),
+        np.zeros((tasks, round_up(groups, 16) + 16), np.int32),
+    )
+    team.run(_count_or_place, tasks, 3 * len(keys), size, keys, counts, np.empty(0, np.int32))
+    return size, counts
+
+
+def group_sizes(team: Team, keys: Array, groups: int) -> Array:
+    return _count(team, keys, groups)[1][:, :groups].sum(axis=0, dtype=np.int64)
+
+
 def group_by(
     team: Team, keys: Array, groups: int, sequence: Array | None = None, multiple: int = 1
 ) -> tuple[Array, Array]:
@@ -31,10 +46,8 @@ def group_by(
     The groups follow one another in ``sequence`` if given. The order is padded to a ``multiple``
     with copies of its last entry.
     """
-    n, tasks = len(keys), min(team.size, 1 + len(keys) // _BLOCK)
-    size, order = ceil_div(n, tasks), np.empty(round_up(n, multiple), np.int32)
-    cursors = np.zeros((tasks, round_up(groups, 16) + 16), np.int32)
-    team.run(_count_or_place, tasks, 3 * n, size, keys, cursors, order[:0])
+    n, (size, cursors) = len(keys), _count(team, keys, groups)
+    tasks, order = len(cursors), np.empty(round_up(n, multiple), np.int32)
     sequence = np.arange(groups) if sequence is None else sequence
     counts = cursors[:, sequence].T
     ends = counts.cumsum().reshape(groups, tasks)

@@ -13,7 +13,7 @@ import numpy as np
 from ...arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
-from ..simd.memory import Lanes, Pointer, append_chosen, at, load, prefetch, stack, store
+from ..simd.memory import Lanes, Pointer, append_bits, at, load, prefetch, stack, store
 from ..simd.vector import bits, convert, fma, lane_numbers, splat, where
 from .measure import Ranges, row_buffers
 from .rows import (
@@ -38,7 +38,7 @@ TOO_WIDE = (
 )
 #: Steps of the golden ratio spread any stretch of runs evenly over the hands.
 _HANDS, _DEAL = 1 << 16, 40_503
-_CHUNK, _CHUNK_ROOM = 512, 544
+_CHUNK, _CHUNK_ROOM = 512, 576
 #: The pages of so many scattered rows are looked up side by side.
 _PAGES_AHEAD = 8
 
@@ -187,15 +187,17 @@ def _list_movers(labels: _Labels, share: _Share, start: int, listed: Pointer) ->
     """List a chunk of places whose row joins or leaves. Return how many, and where to go on."""
     count = 0
     while count < _CHUNK and start < share.stop:
-        # Both arrays have a spare line after their end.
-        new, old = load(labels.new, start, 16), load(labels.counted, start, 16)
-        if len(labels.order):
-            prefetch(at(labels.order, start))
-        moved = (new != old) & (lane_numbers(16) < share.stop - start)
-        if share.highest - share.lowest < _HANDS:
-            moved &= _in_share(share, new) | _in_share(share, old)
-        count = append_chosen(listed, count, start, moved)
-        start += 16
+        chosen = 0
+        for first in range(start, min(start + 64, share.stop), 16):
+            # Both arrays have a spare line after their end.
+            new, old = load(labels.new, first, 16), load(labels.counted, first, 16)
+            if len(labels.order):
+                prefetch(at(labels.order, first))
+            moved = new != old
+            if share.highest - share.lowest < _HANDS:
+                moved &= _in_share(share, new) | _in_share(share, old)
+            chosen |= (bits(moved) & (1 << min(share.stop - first, 16)) - 1) << first - start
+        count, start = append_bits(listed, count, start, chosen), start + 64
     return count, start
 
 

@@ -43,6 +43,7 @@ class Work(NamedTuple):
     labels: Pointer  # int32: each lane's nearest centre
     upper: Pointer  # for each lane, an upper bound on the distance to its nearest centre
     listed: Pointer  # int32: centres to score
+    marks: Pointer  # int32: some bits for each block of 16 centres
     gaps: Pointer  # for each listed centre: see sweep
     errors: Pointer
     scores: Pointer
@@ -78,6 +79,7 @@ def make_arena(team: Team, screen: Screen, k: int, keep_scores: bool = False) ->
         labels=LANES,
         upper=LANES,
         listed=room,
+        marks=round_up(room // 16, 16),
         gaps=room,
         errors=scored,
         scores=scored * LANES,
@@ -113,6 +115,7 @@ def workspace(arena: Arena, worker: int) -> Work:
         labels=at(ints, starts.labels),
         upper=at(floats, starts.upper),
         listed=at(ints, starts.listed),
+        marks=at(ints, starts.marks),
         gaps=at(floats, starts.gaps),
         errors=at(floats, starts.errors),
         scores=at(floats, starts.scores),

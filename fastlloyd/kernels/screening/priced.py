@@ -113,7 +113,7 @@ def _list_due(cohorts: Cohorts, cohort: int, quote: Quote, k: int, listed: Point
         gap = maximum(gap + (load(quote.prices, c, 16) - before) - rise, 0)
         due = (gap <= load(quote.reaches, c, 16)) & (lane_numbers(16) < k - c)
         store(gaps, c, where(due, _HUGE, _stored(gap, cohorts.unit)))
-        count = append_chosen(listed, count, c, due)
+        count = append_chosen(listed, count, c, bits(due))
     return count
 
 
@@ -203,7 +203,7 @@ def _measure_lane(
     for block in range(0, rivals, 16):
         wanted = (load(work.rival_lanes, block, 16) & (1 << lane)) != 0
         wanted &= lane_numbers(16) < rivals - block
-        count = append_chosen(work.near, count, block, wanted)
+        count = append_chosen(work.near, count, block, bits(wanted))
     best, lowest, own = 0, np.inf, 0.0
     for place in range(count):
         c = work.near[place] = work.rivals[work.near[place]]

@@ -116,7 +116,8 @@ def _rank_lane(
     count = 0
     for block in range(0, rivals, 16):
         wanted = (load(work.rival_lanes, block, 16) & (1 << lane)) != 0
-        count = append_chosen(names, count, block, wanted & (lane_numbers(16) < rivals - block))
+        wanted &= lane_numbers(16) < rivals - block
+        count = append_chosen(names, count, block, bits(wanted))
     read_row(rows, work.members[lane], work.row)
     for place in range(count):
         names[place] = work.rivals[names[place]]

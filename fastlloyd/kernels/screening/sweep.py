@@ -179,12 +179,12 @@ def sweep(
             q = _least_quotients(at(scores, block * LANES), gauge)
             store(work.gaps, first + block, q)
             chosen = _may_be_near(q, load(errors, block, 16), gauge, slack)
-            found = append_chosen(
-                work.near, found, block, chosen & (lane_numbers(16) < count - block)
-            )
+            work.marks[block >> 4] = bits(chosen) & (1 << min(count - block, 16)) - 1
         for block in range(0, count if leaves == GAPS else 0, 16):  # apart, their roots overlap
             gaps = _least_gaps(load(work.gaps, first + block, 16), gauge, slack)
             store(work.gaps, first + block, gaps - load(errors, block, 16))
+        for block in range(0, count, 16):
+            found = append_chosen(work.near, found, block, work.marks[block >> 4])
         own_error = splat(np.float32(FAR), LANES)
         for place in range(near, found):
             slot = work.near[place]

@@ -19,7 +19,7 @@ from .vector import (
     I32,
     I64,
     Vector,
-    bits,
+    bit_count,
     broadcast,
     call,
     convert,
@@ -181,41 +181,43 @@ def prefetch(_: Any, address: Any) -> Any:
 
 
 @intrinsic
-def _store_chosen(_: Any, memory: Any, offset: Any, vector: Any, mask: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _store_chosen(_: Any, memory: Any, offset: Any, vector: Any, chosen: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = args[2].type
         name = f"llvm.experimental.vector.compress.{suffix(kind)}"
-        packed = call(builder, name, kind, args[2], args[3], ir.Constant(kind, None))
+        mask = builder.trunc(args[3], ir.IntType(kind.count))
+        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), kind.count))
+        packed = call(builder, name, kind, args[2], mask, ir.Constant(kind, None))
         builder.store(packed, _vector(context, builder, signature, args, kind.count), align=1)
-        return builder.ctpop(builder.zext(builder.bitcast(args[3], ir.IntType(kind.count)), I64))
 
     stored = Vector(_element_type(memory), vector.lanes)
-    return types.int64(memory, types.int64, stored, mask), generate
+    return types.void(memory, types.int64, stored, types.int64), generate
 
 
 #: For each mask of 8 lanes, those that are set, and then the others.
 _SET_LANES = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype("u1")
-_SET_COUNTS = np.bitwise_count(np.arange(256))
 
 
 @inlined
-def append_chosen(listed: Pointer, count: int, first: int, mask: Lanes) -> int:
-    """Append ``first + lane`` for each of 16 lanes that is set; 16 elements may be written."""
+def append_chosen(listed: Pointer, count: int, first: int, chosen: int) -> int:
+    """Append ``first + lane`` for each of 16 bits that is set; 16 elements may be written.
+
+    Later loads may wait until they know where these go. So a loop that takes long to choose is
+    faster if it only notes the bits, and a second one appends them.
+    """
     if AVX512:
-        count += _store_chosen(listed, count, lane_numbers(16) + first, mask)
+        _store_chosen(listed, count, lane_numbers(16) + first, chosen)
     else:
-        for half in (0, 8):
-            chosen = bits(mask) >> half & 255
-            store(
-                listed, count, convert(load(_SET_LANES, 8 * chosen, 8), np.int32) + (first + half)
-            )
-            count += at(_SET_COUNTS, chosen)[0]
-    return count
+        low, high = chosen & 255, chosen >> 8
+        store(listed, count, convert(load(_SET_LANES, 8 * low, 8), np.int32) + first)
+        lanes = convert(load(_SET_LANES, 8 * high, 8), np.int32) + first + 8
+        store(listed, count + bit_count(low), lanes)
+    return count + bit_count(chosen)
 
 
 @inlined
 def append_bits(listed: Pointer, count: int, first: int, chosen: int) -> int:
-    """The same for the bits of an integer, which is faster where few of many are set."""
+    """The same for 64 bits, which is faster if few are set."""
     while chosen:
         listed[count] = first + lowest_bit(chosen)
         count, chosen = count + 1, chosen & chosen - 1

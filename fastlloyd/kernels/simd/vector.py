@@ -239,6 +239,11 @@ def lowest_bit(_: Any, value: Any) -> Any:
     return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], ir.IntType(1)(0))
 
 
+@intrinsic
+def bit_count(_: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda c, b, s, args: b.ctpop(args[0])
+
+
 def _reduction(emit: Callable[..., Any]) -> Any:
     @intrinsic
     def function(_: Any, vector: Any) -> Any:

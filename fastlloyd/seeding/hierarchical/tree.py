@@ -17,7 +17,7 @@ from .steps import Clusters, Job
 #: at most.
 FLAT_CLUSTERS, BRANCHING = 32, 256
 #: A level above the last is trained on this many rows for each of its cells.
-SAMPLE_ROWS = 256
+SAMPLE_ROWS = 160
 #: In each level.
 STEPS = 6
 #: No claim counts for more than this many median ones, so a far-off row cannot starve all cells.
