@@ -35,7 +35,7 @@ from ..kernels.simd.target import BYTE_DOT, CENTER_LEVELS, SHORT_SUMS
 from ..protocols import Confinement, Distances
 from .checks import SMALLEST
 from .dense import DenseData
-from .guessing import label_exactly
+from .guessing import label_exactly, rank_by_sketches
 
 #: With fewer columns or rows, bytes save less than their near calls and their trial cost.
 INTEGER_COLUMNS, INTEGER_ROWS = 15, 512
@@ -206,9 +206,12 @@ def rank_rows(
 ) -> tuple[Ranking, Distances]:
     """Each original row's ``m`` nearest centres, and their distances if ``measured``."""
     team, screen = data.team, screen_for(data, len(centers), centers)
-    within = within or Confinement(np.zeros(data.n, np.int32), runs_of(np.array([len(centers)])))
-    grouping = group_into_panels(team, within.cells, within.choices)
-    panels = make_panels(team, data.original, screen, grouping.order)
+    panels = make_panels(team, data.original, screen)
     table = CodedCenters(team, screen, len(centers)).update(centers)
     ranking = Ranking(np.empty((data.n, m), np.int32), np.empty((data.n * measured, m)))
+    if not within and (arenas := rank_by_sketches(team, panels, table, ranking)):
+        return ranking, sum(map(take_tally, arenas), Distances())
+    within = within or Confinement(np.zeros(data.n, np.int32), runs_of(np.array([len(centers)])))
+    grouping = group_into_panels(team, within.cells, within.choices)
+    panels = panels._replace(order=grouping.order)
     return ranking, take_tally(rank_centers(team, panels, grouping, within.choices, table, ranking))

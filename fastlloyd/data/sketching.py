@@ -4,6 +4,7 @@ The choice changes only speed, so it may rest on NumPy's linear algebra.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -116,15 +117,21 @@ class _Trials:
         return costs[best], self._sketches(best)
 
 
-def survey_if_it_pays(
-    team: Team, panels: Panels, table: Table, arena: Arena, found: Findings
-) -> bool:
-    """Survey each class of rows by the sketches that suit it, and say whether that was done."""
+class Plan(NamedTuple):
+    """For one class of rows."""
+
+    panels: Panels
+    sketches: Sketches
+    found: Findings
+
+
+def plan_sketches(team: Team, panels: Panels, table: Table, found: Findings) -> list[Plan]:
+    """The sketches that suit each class of rows, or none if a full pass costs about as little."""
     screen, centers = panels.screen, table.exact
     if not may_pay(screen, panels.rows.n, len(centers)):
-        return False
+        return []
     if not covers(screen, max(centers.max(), -centers.min())):
-        return False
+        return []
     cohorts, trials = ceil_div(len(found.labels) // LANES, found.span), _Trials(team, screen, table)
     cost, plans = 0.0, []
     for first, stop in pairwise(sorted({round(edge * cohorts) for edge in CLASS_EDGES})):
@@ -132,9 +139,14 @@ def survey_if_it_pays(
         own_findings = found.part(slice(first, stop))
         share, sketches = trials.cheapest(own_panels, own_findings)
         cost += share * (stop - first) / cohorts
-        plans.append((own_panels, sketches, own_findings))
-    if cost >= WORTHWHILE:
-        return False
-    for own_panels, sketches, own_findings in plans:
-        survey(team, own_panels, table, sketches, arena, own_findings)
-    return True
+        plans.append(Plan(own_panels, sketches, own_findings))
+    return plans if cost < WORTHWHILE else []
+
+
+def survey_if_it_pays(
+    team: Team, panels: Panels, table: Table, arena: Arena, found: Findings
+) -> bool:
+    """Returns whether it did."""
+    for plan in (plans := plan_sketches(team, panels, table, found)):
+        survey(team, plan.panels, table, plan.sketches, arena, plan.found)
+    return bool(plans)

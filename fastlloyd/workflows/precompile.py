@@ -41,6 +41,7 @@ def precompile() -> None:
         ResidualQuantizer(2, 2, random_state=0).fit(X[:20].astype(dtype))
     wide = random.random_sample((40_000, 48)) ** np.arange(1, 49)  # large enough for sketches
     model = kmeans(wide, 2048, max_iter=0, random_state=0)
+    nearest(wide, model.centers, m=2)
     for _ in range(2):  # the second time, the centres are compared with those prepared
         model.predict(wide[:1])
     for matrix in matrices:

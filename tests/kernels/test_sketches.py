@@ -18,8 +18,9 @@ from fastlloyd.kernels.screening.coding import CodedCenters
 from fastlloyd.kernels.screening.gaps import ANCHORED_QUANTA, MOST_QUANTA
 from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_panel, workspace
 from fastlloyd.kernels.screening.screen import NO_COLUMNS, make_screen
+from fastlloyd.kernels.screening.sieve import Sieve, forget_gaps, sift, sifted_gaps
 from fastlloyd.kernels.screening.sketch import make_sketcher, sketch_centers, sketch_panel
-from fastlloyd.kernels.screening.survey import _forget_gaps, _gaps, _Sieve, _sift, labels_only
+from fastlloyd.kernels.screening.survey import labels_only
 from fastlloyd.kernels.simd.memory import at, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, CENTER_LEVELS, LANES, ROW_BIAS, SHORT_SUMS, STEP
 from fastlloyd.kernels.simd.vector import greatest, splat
@@ -150,11 +151,11 @@ def _sift_panel(panels, sketches, arena, upper, leeway, buffer, kept, out):
     """Returns how many centres are listed, and the rows' error."""
     work, screen, sketch = workspace(arena, 0), panels.screen, at(buffer, 0)
     panel, (gaps, listed) = open_panel(panels, 0, work), out
-    sieve = _Sieve(sketches, len(gaps), sketch, at(kept[0], 0), at(kept[1], 0), True)
-    _forget_gaps(sieve)
-    count, widest = _sift(sieve, screen, panel, work, splat(np.float32(upper) + leeway, LANES))
+    sieve = Sieve(sketches, len(gaps), sketch, at(kept[0], 0), at(kept[1], 0), True)
+    forget_gaps(sieve)
+    count, widest = sift(sieve, screen, panel, work, splat(np.float32(upper) + leeway, LANES))
     for c in range(0, len(gaps), 16):
-        store(gaps, c, _gaps(sieve, c, widest, leeway, screen.slack))
+        store(gaps, c, sifted_gaps(sieve, c, widest, leeway, screen.slack))
     for slot in range(count):
         listed[slot] = work.listed[slot]
     return count, greatest(sketch_panel(sketches.sketcher, screen, panel, ROW_BIAS, sketch)[2])
@@ -255,6 +256,20 @@ def test_surveys_give_plain_lloyds_bits(kind, always_sketch, screen_kind):
         assert_same(fastlloyd.kmeans(X, 50, algorithm=algorithm, **options), expected)
     np.testing.assert_array_equal(fastlloyd.nearest(X, expected.centers)[0], expected.labels)
     assert len(always_sketch) == 3
+
+
+@pytest.mark.parametrize("screen_kind", ["bytes"], indirect=True)
+@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("m", [2, 16])
+def test_sketches_rank_as_the_definition_does(kind, m, always_sketch, screen_kind):
+    """Cells of about ten centres are mostly too small for the greater m. Some are copies."""
+    X = awkward(kind, 700, 20)
+    centers = np.r_[(X[:90] + X[90:180]) / 2, X[:5], X[:5]]
+    labels, distances = fastlloyd.nearest(X, centers, m, n_threads=2)
+    table = oracle.distances(X, centers)
+    np.testing.assert_array_equal(labels, np.argsort(table, axis=1, kind="stable")[:, :m])
+    np.testing.assert_array_equal(distances, np.sort(table, axis=1)[:, :m])
+    assert always_sketch
 
 
 def test_a_guessed_radius_is_rounded_up():
@@ -361,4 +376,4 @@ def test_a_trial_decides(monkeypatch, decay, pays):
     )
     labels = fastlloyd.nearest(X, X[:2048])[0]
     assert made == [pays]
-    np.testing.assert_array_equal(labels, fastlloyd.nearest(X, X[:2048], 2)[0][:, 0])
+    np.testing.assert_array_equal(labels, fastlloyd.nearest(X, X[:2048], 17)[0][:, 0])

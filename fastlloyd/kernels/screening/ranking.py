@@ -4,18 +4,19 @@ The screen finds a radius that surely holds m centres, and the definition ranks 
 inside it. The centres are dealt into piles; if the best of m piles are inside, m centres are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Array, aligned
 from ..exact.rows import Rows, distance, read_row
 from ..exact.sorting import sort_by_distance
-from ..runtime.compiler import expect, inlined, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, append_chosen, at, load, store
 from ..simd.target import LANES
 from ..simd.vector import bits, lane_numbers, maximum, minimum, reinterpret, splat, where
+from .ahead import clear_queue
 from .confined import Choices, Grouping, list_choices
 from .panels import (
     CHUNK,
@@ -27,10 +28,13 @@ from .panels import (
     make_arena,
     open_panel,
     panel_tasks,
+    want_panel,
     workspace,
 )
 from .screen import FAR, Screen, Table
 from .search import panel_cycles
+from .sieve import Sieves, make_sieves, sieve_of, sift
+from .sketch import Sketches
 from .sweep import horizon, row_errors, score, upper_bound
 
 #: With this many piles for each centre wanted, the radius holds about 15% more than m.
@@ -127,6 +131,37 @@ def _rank_lane(
     return count
 
 
+@helper
+def _rank_panel(
+    panels: Panels,
+    table: Table,
+    work: Work,
+    panel: Pointer,
+    count: int,
+    lanes: int,
+    scratch: _Buffers,
+    out: Ranking,
+) -> None:
+    """Rank the ``count`` listed centres for the first ``lanes`` rows. ``scratch`` is a worker's."""
+    screen, m, piles = panels.screen, out.labels.shape[1], scratch.piles
+    names, values = at(scratch.names, 0), at(scratch.distances, 0)
+    upper = _radius(piles, _deal(screen, table, panel, work, count, piles), m)
+    rivals = list_rivals(work, count, horizon(upper, row_errors(screen, panel)[0], screen.slack))
+    for lane in range(lanes):
+        found = _rank_lane(panels.rows, table, work, rivals, lane, names, values)
+        i = work.members[lane]
+        for rank in range(m):
+            at(out.labels, i * m)[rank] = names[min(rank, found - 1)]
+        for rank in range(m if len(out.distances) else 0):
+            at(out.distances, i * m)[rank] = values[min(rank, found - 1)]
+
+
+@inlined
+def _own_buffers(buffers: _Buffers, arena: Arena, worker: int) -> _Buffers:
+    expect((arena.scored == arena.room) & (buffers.names.shape[1] >= 2 * arena.room))
+    return _Buffers(buffers.piles[worker], buffers.names[worker], buffers.distances[worker])
+
+
 @parallel
 def _rank(
     task: int,
@@ -140,34 +175,42 @@ def _rank(
 ) -> None:
     panels, grouping, choices = search
     expect(fit_together(panels, table) & (len(out.labels) == panels.rows.n))
-    expect((arena.scored == arena.room) & (buffers.names.shape[1] >= 2 * arena.room))
-    work, screen, m = workspace(arena, worker), panels.screen, out.labels.shape[1]
-    piles = buffers.piles[worker]
-    names, values = at(buffers.names[worker], 0), at(buffers.distances[worker], 0)
+    work, scratch = workspace(arena, worker), _own_buffers(buffers, arena, worker)
     for p in range(task * size, min(task * size + size, len(grouping.cells))):
         count = list_choices(work, choices, grouping.cells[p], arena.room)
         panel = open_panel(panels, p, work)
-        upper = _radius(piles, _deal(screen, table, panel, work, count, piles), m)
-        rivals = list_rivals(
-            work, count, horizon(upper, row_errors(screen, panel)[0], screen.slack)
-        )
-        for lane in range(grouping.sizes[p]):
-            found = _rank_lane(panels.rows, table, work, rivals, lane, names, values)
-            i = work.members[lane]
-            for rank in range(m):
-                at(out.labels, i * m)[rank] = names[min(rank, found - 1)]
-            for rank in range(m if len(out.distances) else 0):
-                at(out.distances, i * m)[rank] = values[min(rank, found - 1)]
+        _rank_panel(panels, table, work, panel, count, grouping.sizes[p], scratch, out)
 
 
-def rank_centers(
-    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, out: Ranking
+@parallel
+def _rank_sifted(
+    task: int,
+    worker: int,
+    size: int,
+    search: tuple[Panels, Sieves, Array],
+    table: Table,
+    arena: Arena,
+    buffers: _Buffers,
+    out: Ranking,
+) -> None:
+    (panels, sieves, reaches), k = search, len(table.exact)
+    expect(fit_together(panels, table) & (len(out.labels) == panels.rows.n))
+    expect((k <= arena.room) & (len(reaches) == len(panels.order)))
+    work, scratch = workspace(arena, worker), _own_buffers(buffers, arena, worker)
+    sieve = sieve_of(sieves, worker, k, False)
+    for p in range(task * size, min(task * size + size, len(reaches) // LANES)):
+        clear_queue(work.ahead)
+        want_panel(panels, p + 1, work)
+        panel = open_panel(panels, p, work)
+        count = sift(sieve, panels.screen, panel, work, load(reaches, p * LANES, LANES))[0]
+        _rank_panel(panels, table, work, panel, count, LANES, scratch, out)
+
+
+def _run(
+    team: Team, kernel: Any, search: tuple[Any, ...], most: int, table: Table, out: Ranking
 ) -> Arena:
-    """Rank each row's choices into ``out``; where they are too few, the last is repeated.
-
-    Returns the arena, for its tally.
-    """
-    m, most = out.labels.shape[1], int(choices.counts.max())
+    """For panels that list at ``most`` so many centres. Returns the arena, for its tally."""
+    panels, m = search[0], out.labels.shape[1]
     arena = make_arena(team, panels.screen, most, keep_scores=True)
     piles = min(max(_PILES_EACH * m, _LEAST_PILES), most)
     buffers = _Buffers(
@@ -176,6 +219,21 @@ def rank_centers(
         aligned((team.size, 2 * arena.room), np.float64),
     )
     cost = panel_cycles(panels.screen, most) + LANES * m * (panels.rows.d / 4 + 50)
-    work = panel_tasks(team, len(grouping.cells), cost)
-    team.run(_rank, *work, (panels, grouping, choices), table, arena, buffers, out)
+    work = panel_tasks(team, len(panels.order) // LANES, cost)
+    team.run(kernel, *work, search, table, arena, buffers, out)
     return arena
+
+
+def rank_centers(
+    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, out: Ranking
+) -> Arena:
+    """Rank each row's choices into ``out``; where they are too few, the last is repeated."""
+    return _run(team, _rank, (panels, grouping, choices), int(choices.counts.max()), table, out)
+
+
+def rank_within_reach(
+    team: Team, panels: Panels, sketches: Sketches, reaches: Array, table: Table, out: Ranking
+) -> Arena:
+    """Rank all the centres, for lanes that are known to have m of them within their ``reaches``."""
+    search = panels, make_sieves(team, sketches), reaches
+    return _run(team, _rank_sifted, search, len(table.exact), table, out)
