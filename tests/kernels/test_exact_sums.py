@@ -61,6 +61,18 @@ def test_means_beside_a_midpoint(nudge, dtype):
         assert_means(X, weights, [0], 1)
 
 
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_float32_mean_allows_for_what_joining_its_limbs_loses(column):
+    """The limbs cancel, but the second swallows most of the third first. Column 1 is the weight."""
+    source = local_source(np.float32([[1e30], [1e-30]]), None, "euclidean", Team(1))
+    sums, means = Sums(source.team, source.grid, 1, 1), source.make_means(1)
+    sums.limbs[0, 0, 0, 1 - column], sums.touched[:] = 1, True
+    sums.limbs[0, 0, :5, column] = 2.0**120, 2.0**40, 1 + 2.0**-20, -(2.0**120), -(2.0**40)
+    means.take(sums)
+    means.place(center := np.zeros((1, 1)))
+    assert center[0, 0] == np.float32((1 + 2.0**-20) ** (-1 if column else 1))
+
+
 def test_cancellation_and_subnormals():
     X = np.array([[1e30, 1, 5e-324], [1e-3, 5e-324, 0], [-1e30, -1, 1e-323], [0, 2e-323, 0]])
     assert_means(X, None, [0, [0, 0, 1, 1], 0], 2)

@@ -82,6 +82,17 @@ def test_sums_that_wrap_around_lose_no_centre(guess):
 
 
 @needs_halves
+def test_a_radius_too_wide_for_the_sums_rules_nothing_out():
+    random, screen = np.random.default_rng(0), make_screen(np.zeros(64), 127.0, True)
+    sketcher = make_sketcher(screen, np.eye(64)[:62], random.normal(size=(256, 64)) * 5)
+    centers = random.choice([-9.0, 9.0], (64, 64))
+    sketches = sketch_centers(TEAM, sketcher, screen, centers)
+    for row in random.uniform(-20, 20, (20, 64)):
+        nearest = oracle.distances([row], centers).argmin()
+        assert (survey_copies(screen, sketches, row, centers, 0) == nearest).all()
+
+
+@needs_halves
 def test_many_wide_columns_leave_sketches_short_enough():
     points, wide = blobs(512, 128), np.arange(16)
     points[:, wide] *= 100
