@@ -209,7 +209,8 @@ def rank_rows(
     panels = make_panels(team, data.original, screen)
     table = CodedCenters(team, screen, len(centers)).update(centers)
     ranking = Ranking(np.empty((data.n, m), np.int32), np.empty((data.n * measured, m)))
-    if not within and (arenas := rank_by_sketches(team, panels, table, ranking)):
+    may_sift = not (within or data.in_slabs)  # sifting visits the rows in any order
+    if may_sift and (arenas := rank_by_sketches(team, panels, table, ranking)):
         return ranking, sum(map(take_tally, arenas), Distances())
     within = within or Confinement(np.zeros(data.n, np.int32), runs_of(np.array([len(centers)])))
     grouping = group_into_panels(team, within.cells, within.choices)

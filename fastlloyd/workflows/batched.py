@@ -21,7 +21,7 @@ from ..seeding.batched import seed_each
 from ..seeding.plusplus import default_trials
 from .jobs import SHORT_FIT, bundle, run_jobs
 from .kmeans import EmptyClusterWarning
-from .lockstep import BATCH_VALUES, keep_better, run_in_lockstep
+from .lockstep import BATCH_VALUES, batch_values, keep_better, run_in_lockstep
 from .options import Options
 from .randomness import RandomStateLike, draw_seeds, resolve_random_state
 from .training import fit_source
@@ -126,7 +126,7 @@ def fit_problems(problems: Problems, options: Options, team: Team) -> BatchedRes
     fit = _Fit(problems, options, _as_starts(problems, options, team) if given else None)
     if (given or init in _LOCKSTEP_INITS) and d <= MOST_COLUMNS:
         small = np.flatnonzero(sizes <= LOCKSTEP_WORK // (k * (d + 8)))
-        batches = bundle(small, (sizes[small] + 4 * k) * (d + 8), BATCH_VALUES)
+        batches = bundle(small, batch_values(sizes[small], k, d), BATCH_VALUES)
         list(run_jobs(team, fit.together, batches))
     short = (sizes <= SHORT_FIT // (k * d)) & (not callable(init))  # it may not be thread-safe
     for side_by_side in (True, False):

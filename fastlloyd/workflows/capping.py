@@ -30,7 +30,7 @@ def _plan_gifts(sizes: Array, most: int) -> tuple[Array, Array]:
 
 
 def _move_centers(source: DenseSource, level: Level, labels: Array, most: int, job: Job) -> Array:
-    """Split the fullest clusters as cells of the tree are split. Returns the new labels."""
+    """Split the fullest clusters by k-means within each. Returns the new labels."""
     centers, parents = level
     givers, takers = _plan_gifts(np.bincount(labels, minlength=len(centers)), most)
     if not len(givers):

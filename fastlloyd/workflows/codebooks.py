@@ -11,6 +11,7 @@ from ..data.problems import check_each, stacked
 from ..kernels.exact.subspaces import split_columns
 from ..seeding import INITS
 from .batched import fit_problems
+from .jobs import SHORT_FIT
 from .options import Options
 from .randomness import RandomStateLike, resolve_random_state
 from .training import training_positions
@@ -52,7 +53,8 @@ def train_codebooks(
     size = ROWS_A_CODE * k if train_size == "auto" else train_size
     rows = training_positions(local_source(X, None, "euclidean", team), k, size, random)
     positions, books = np.arange(len(X)) if rows is None else rows, []
-    at_once = max(team.size, _COPIED_VALUES // (len(positions) * width))
+    side_by_side = team.size if len(positions) * k * width <= SHORT_FIT else 1
+    at_once = max(side_by_side, _COPIED_VALUES // (len(positions) * width))
     for first in range(0, n_subspaces, at_once):
         count = min(at_once, n_subspaces - first)
         columns = X[:, first * width : (first + count) * width]

@@ -19,7 +19,7 @@ from ..kernels.runtime.clock import working_time
 from ..loop.iterate import Rules
 from ..protocols import Distances, Source
 from ..seeding import Seeding
-from .lockstep import BATCH_VALUES, run_in_lockstep
+from .lockstep import BATCH_VALUES, batch_values, run_in_lockstep
 from .restarts import beats
 from .result import Stats
 
@@ -63,10 +63,10 @@ def _seed(source: Source, seeding: Seeding, stats: Stats) -> Array:
 
 
 def winning_start(
-    source: DenseSource, seedings: Iterable[Seeding], rules: Rules, stats: Stats
+    source: DenseSource, k: int, seedings: Iterable[Seeding], rules: Rules, stats: Stats
 ) -> Seeding:
     starts = (_seed(source, seeding, stats) for seeding in seedings)
-    size, best = max(1, BATCH_VALUES // (source.n * (source.d + 8))), None
+    size, best = max(1, BATCH_VALUES // batch_values(source.n, k, source.d)), None
     while heat := list(islice(starts, size)):
         for entry in _run_heat(source, heat, rules, stats):
             if best is None or beats(source, entry, best):

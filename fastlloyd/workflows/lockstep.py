@@ -4,7 +4,7 @@ The steps are a lone run's own sums, means and choice of rows for empty clusters
 :mod:`~fastlloyd.loop.iterate` and :mod:`.restarts` decide for one run is decided here on arrays.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ..kernels.exact.sums import Sums
 from ..kernels.exact.totals import are_lower, nearest_floats
 from ..loop.iterate import Rules
 
-#: A batch has about this many (rows + 4 k) x (d + 8): enough to repay a step's Python.
+#: A batch has about this many values: enough to repay a step's Python.
 BATCH_VALUES = 1 << 21
 
 
@@ -29,6 +29,11 @@ class Runs(NamedTuple):
     errors: Array  #: the inertia, as an accumulator
     n_iter: Array
     converged: Array
+
+
+def batch_values(rows: Any, k: int, d: int) -> Any:
+    """What a problem, or each of several, adds to a batch."""
+    return (rows + 4 * k) * (d + 8)
 
 
 def _exact_row_sums(batch: Batch, table: Array) -> Array:

@@ -91,7 +91,7 @@ def _best_run(
     )
     plain = options.algorithm == "auto" and not (runner.watched or runner.verify or runner.steering)
     if plain and isinstance(source, DenseSource) and heats_pay(source, k, restarts):
-        seedings, restarts = [winning_start(source, seedings, runner.rules, stats)], 1
+        seedings, restarts = [winning_start(source, k, seedings, runner.rules, stats)], 1
     best = runner.best_of(source, seedings, restarts, stats)
     if options.refine and k > 1 and not best.outcome.stopped:
         best = _refined(source, runner, best, random, stats)

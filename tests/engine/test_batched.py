@@ -180,7 +180,7 @@ def test_small_restarts_in_heats_end_as_they_would_one_by_one(kind, init, monkey
     """Seven restarts make three heats here. Naming an algorithm runs them one by one."""
     made, run = [], heats.run_in_lockstep
     monkeypatch.setattr(heats, "run_in_lockstep", lambda *args: made.append(1) or run(*args))
-    monkeypatch.setattr(heats, "BATCH_VALUES", 3 * 90 * (3 + 8))
+    monkeypatch.setattr(heats, "BATCH_VALUES", 3 * heats.batch_values(90, 6, 3))
     weights = np.random.default_rng(0).random(90) * (np.arange(90) % 9 > 0)
     for dtype, options in (
         (np.float64, {}),

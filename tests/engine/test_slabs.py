@@ -6,7 +6,7 @@ from support import assert_same, blobs
 
 import fastlloyd
 from fastlloyd.backends import slabs
-from fastlloyd.data import memory
+from fastlloyd.data import memory, screening
 
 
 @pytest.fixture
@@ -63,3 +63,10 @@ def test_duplicates_are_merged_into_memory(too_large):
     options = {"init": X[:20], "max_iter": 5}
     assert_same(fastlloyd.kmeans(mapped(X), 20, **options), fastlloyd.kmeans(X, 20, **options))
     assert not read
+
+
+def test_ranking_keeps_to_the_files_order(too_large, monkeypatch):
+    X = blobs(3001, 20, dtype=np.float32)
+    expected = fastlloyd.nearest(X, X[:50], 3)
+    monkeypatch.setattr(screening, "rank_by_sketches", lambda *_: pytest.fail("it sorts the rows"))
+    np.testing.assert_array_equal(fastlloyd.nearest(too_large[0](X), X[:50], 3), expected)

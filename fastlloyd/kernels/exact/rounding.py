@@ -1,7 +1,8 @@
 """Dividing exact sums: the quotient is rounded once, to nearest, ties to even.
 
-The quotient is bracketed in double-double arithmetic. Nearly always both ends round to the same
-float, or the bracket proves an exact tie. What is left is divided as fractions, in Python.
+The quotient is bracketed: for float32 first in float64, and then in double-double arithmetic.
+Nearly always both ends round to the same float, or the bracket proves an exact tie. What is left
+is divided as fractions, in Python.
 """
 
 import math

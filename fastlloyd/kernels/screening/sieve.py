@@ -70,7 +70,7 @@ def _still_possible(sieve: Sieve, tops: Pointer, first: int, widest: float, slac
             least = load(sieve.excesses, c, 16)
             store(sieve.excesses, c, where(left, least, minimum(excess, least)))
         chosen |= bits(left) << place
-    return chosen if first + 64 <= sieve.k else chosen & (1 << sieve.k - first) - 1
+    return chosen if first + 64 <= sieve.k else chosen & ~(-1 << sieve.k - first)
 
 
 @inlined

@@ -218,7 +218,8 @@ def append_chosen(listed: Pointer, count: int, first: int, chosen: int) -> int:
 @inlined
 def append_bits(listed: Pointer, count: int, first: int, chosen: int) -> int:
     """The same for 64 bits, which is faster if few are set."""
-    while chosen:
-        listed[count] = first + lowest_bit(chosen)
-        count, chosen = count + 1, chosen & chosen - 1
+    left = np.uint64(chosen)  # a signed one may not overflow
+    while left:
+        listed[count] = first + lowest_bit(left)
+        count, left = count + 1, left & left - np.uint64(1)
     return count

@@ -13,8 +13,8 @@ from ...protocols import Confinement, Distances, Source
 from ..uniform import draw_evenly
 from .steps import Clusters, Job
 
-#: Up to this many clusters need only one level. Otherwise a cell has about this many children,
-#: at most.
+#: Up to this many clusters need only one level. Otherwise there are as few as would do if
+#: each cell had this many children.
 FLAT_CLUSTERS, BRANCHING = 32, 256
 #: A level above the last is trained on this many rows for each of its cells.
 SAMPLE_ROWS = 160
