@@ -25,7 +25,7 @@ from ..kernels.screening.search import label_rows
 from ..kernels.screening.survey import Findings, labels_only
 from .sketching import guessed_radii, may_pay, order_by_radius, plan_sketches, survey_if_it_pays
 
-#: A cell's own centres bound the distances of no more nearest ones than this closely enough.
+#: For a greater m, the m-th nearest centre in a row's own cell is too loose a bound.
 MOST_RANKS = 16
 _CELL_STEPS = 4
 

@@ -217,6 +217,16 @@ def test_rows_that_are_bytes_already(d):
     assert (lower <= true).all() and (true <= upper).all()
 
 
+def assert_coded_as_floats_would_be(screen, X):
+    copied, computed = (
+        row_codes(make_panels(TEAM, view_rows(rows[:LANES]), screen, stored=True))
+        for rows in (X, X.astype(float))
+    )
+    np.testing.assert_allclose(copied[:, :OFFSET], computed[:, :OFFSET], rtol=1e-6)
+    copied, computed = (codes[:, screen.header :].copy().view("u1") for codes in (copied, computed))
+    np.testing.assert_array_equal(copied[:, : screen.d], computed[:, : screen.d])
+
+
 @needs_bytes
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 @pytest.mark.parametrize("d", [16, 19, 130])
@@ -229,13 +239,7 @@ def test_rows_of_bytes_are_copied_into_the_codes_that_floats_would_get(dtype, d,
     screen = screen_for(dense(X), 8)
     assert screen.verbatim == view_rows(X).kind
     X[:4] = random.choice([limits.min, limits.max], (4, d))
-    copied, computed = (
-        row_codes(make_panels(TEAM, view_rows(rows[:LANES]), screen, stored=True))
-        for rows in (X, X.astype(float))
-    )
-    np.testing.assert_allclose(copied[:, :OFFSET], computed[:, :OFFSET], rtol=1e-6)
-    copied, computed = (codes[:, screen.header :].copy().view("u1") for codes in (copied, computed))
-    np.testing.assert_array_equal(copied[:, :d], computed[:, :d])
+    assert_coded_as_floats_would_be(screen, X)
 
 
 @needs_bytes
@@ -245,13 +249,7 @@ def test_float32_rows_are_copied_only_where_they_are_bytes(d):
     screen = screen_for(dense(X), 8)
     assert screen.verbatim == view_rows(X.astype("u1")).kind
     X[np.arange(6), [0, 1, 5, d - 2, d - 1, d - 1]] = 120.5, -1, 256, 1e10, 1e-30, 255
-    copied, computed = (
-        row_codes(make_panels(TEAM, view_rows(rows[:LANES]), screen, stored=True))
-        for rows in (X, X.astype(float))
-    )
-    np.testing.assert_allclose(copied[:, :OFFSET], computed[:, :OFFSET], rtol=1e-6)
-    copied, computed = (codes[:, screen.header :].copy().view("u1") for codes in (copied, computed))
-    np.testing.assert_array_equal(copied[:, :d], computed[:, :d])
+    assert_coded_as_floats_would_be(screen, X)
 
 
 @njit

@@ -38,10 +38,11 @@ def reseat_starved(
     light, heavy = light[seeded], heavy[seeded]
     if not len(light):
         return light, centers[light]
-    rows, middles, partners = source.take(seeds[heavy]), centers[heavy], heavy.astype(np.int32)
-    errors = weights[heavy] * own_distances(source.team, view_rows(rows), centers, partners)
-    costs = weights[light] * own_distances(
-        source.team, view_rows(centers[light]), centers, partners
-    )
+    rows, middles = source.take(seeds[heavy]), centers[heavy]
+
+    def to_middles(points: Array) -> Array:
+        return own_distances(source.team, view_rows(points), centers, heavy.astype(np.int32))
+
+    errors, costs = weights[heavy] * to_middles(rows), weights[light] * to_middles(centers[light])
     pays = PAYOFF * costs < errors
     return light[pays], (middles + (rows - middles) * NUDGE)[pays].astype(source.dtype)
