@@ -41,7 +41,7 @@ _AROUND_SKETCH, _AROUND_SCORE = 10, 36
 _SCATTERED = 1.4
 #: Rows near their centres need only short sketches, so rows are classed by these quantiles.
 CLASS_EDGES = (0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.95, 1)
-_AXES_SAMPLE, _BOX_SAMPLE, _RADIUS_SAMPLE, _TRIAL_PANELS = 2048, 256, 4096, 16
+_AXES_SAMPLE, _BOX_SAMPLE, _RADIUS_SAMPLE, _TRIAL_PANELS = 8192, 256, 4096, 16
 _LONGEST = 512
 
 
@@ -56,7 +56,7 @@ def principal_axes(points: Array, wide: Array = NO_COLUMNS) -> Array:
     others = np.delete(np.arange(points.shape[1]), wide)
     centred = (points - points.mean(axis=0))[:, others]
     centred /= max(np.abs(centred).max(), np.finfo(float).tiny)
-    axes = np.zeros((len(others), points.shape[1]))
+    centred, axes = centred.astype(np.float32), np.zeros((len(others), points.shape[1]))
     axes[:, others] = np.linalg.eigh(centred.T @ centred)[1].T[::-1]
     return axes
 

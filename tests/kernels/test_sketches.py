@@ -107,7 +107,7 @@ def test_the_rest_may_be_lost_in_cancellation():
 def assert_errors_cover_the_loss(sketcher, screen, points):
     """Against the points' true sketches, clipped to the same box."""
     found, points = sketch_centers(TEAM, sketcher, screen, points), points * screen.gain
-    leading = points @ unbundled(sketcher.axes)[:-1, : screen.d].T * sketcher.unit
+    leading = points @ unbundled(sketcher.axes)[:-1, : screen.d].T * sketcher.units[:-1]
     rest = np.square(points).sum(axis=1) - np.square(leading).sum(axis=1)
     true = np.c_[leading, np.sqrt(np.maximum(rest, 0))] / sketcher.step - sketcher.middles
     lost = true.clip(-CENTER_LEVELS, CENTER_LEVELS) - levels_of(found)[: len(points)]

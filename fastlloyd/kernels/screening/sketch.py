@@ -6,7 +6,7 @@ and by the triangle inequality
     |x - c|²  >=  |Ax - Ac|² + (|Bx| - |Bc|)²,    where |Bx|² = |x|² - |Ax|².
 
 The bound is tight where A holds the leading principal axes, but A need not be orthonormal: it is
-those axes rounded to bytes, over their norm. A sketch is (Ax, |Bx|), clipped to a box, which
+those axes rounded to bytes, and scaled down. A sketch is (Ax, |Bx|), clipped to a box, which
 brings no two points farther apart, and rounded to whole steps. It is taken of a point's byte code,
 so the code's error counts too. Wide columns are axes of their own, and come first.
 """
@@ -47,13 +47,26 @@ class Sketcher(NamedTuple):
     axes: Array  # in bundles: the bytes of each component, and zeros for the last
     offsets: Array  # what the rows' bias adds to each axis's product
     middles: Array  # of the box, in whole steps
-    unit: float  # 1 / the norm of ``axes``
+    units: Array  # the factor of each of the ``axes`` in A
     step: float
     wide_levels: int  # how far the box reaches in a wide column
 
     @property
     def size(self) -> int:
         return len(self.axes)
+
+
+def _round_axes(axes: Array) -> tuple[Array, Array]:
+    """Each as bytes of its own step, and factors with which they lengthen no vector.
+
+    Rounding leaves them not quite orthogonal, and all must shrink by the worst of that. So the
+    steps are as fine as they can be.
+    """
+    peaks = np.maximum(np.abs(axes).max(axis=1), 2.0**-20)
+    whole = np.rint(axes * (CENTER_LEVELS / peaks[:, None]))
+    scales = 1 / np.maximum(np.linalg.norm(whole, axis=1), 1)
+    units = whole * scales[:, None]
+    return whole, scales / math.sqrt(np.linalg.eigvalsh(units @ units.T)[-1])
 
 
 @serial_blas()
@@ -69,11 +82,11 @@ def make_sketcher(screen: Screen, axes: Array, sample: Array) -> Sketcher:
     # What the axes leave of the points' mean is an axis too, or it would swamp every |Bx|.
     offset = (mean := points.mean(axis=0)) - axes.T @ (axes @ mean)
     axes = np.vstack((axes, offset / max(np.linalg.norm(offset), 1.0)))
-    whole = np.rint(axes * (CENTER_LEVELS / np.abs(axes).max()))
-    unit = 1 / math.sqrt(np.linalg.eigvalsh(whole @ whole.T)[-1])
+    whole, scales = _round_axes(axes)
     codes = aligned((size, round_up(screen.d, 4)), np.int8, zero=True)
     codes[wide:-1, : screen.d] = whole
-    leading = points @ whole.T * unit
+    units = np.concatenate((np.zeros(wide), scales, [0]))
+    leading = points @ whole.T * scales
     rest = np.square(points).sum(axis=1) - np.square(leading).sum(axis=1)
     sketches = np.column_stack((leading, np.sqrt(np.maximum(rest, 0))))
     middles = np.append(np.median(wide_values, axis=0), sketches.mean(axis=0))
@@ -87,7 +100,7 @@ def make_sketcher(screen: Screen, axes: Array, sample: Array) -> Sketcher:
     offsets = codes @ screen.biases[: codes.shape[1]]
     bundles = codes.view(np.int32).reshape(size // STEP, STEP, -1).transpose(0, 2, 1).copy()
     middles = np.rint(middles / step).astype(np.float32)
-    return Sketcher(bundles.reshape(size, -1), offsets, middles, unit, step, wide_levels)
+    return Sketcher(bundles.reshape(size, -1), offsets, middles, units, step, wide_levels)
 
 
 @helper
@@ -101,13 +114,11 @@ def sketch_panel(
     """
     size, depth, zeros = len(sketcher.axes), screen.words - screen.header, splat(np.int32(0), LANES)
     lane_products(at(panel, screen.header * LANES), at(sketcher.axes, 0), depth, size, out)
-    scale, norm = (
-        load(panel, SCALE * LANES, LANES) * sketcher.unit,
-        load(panel, NORM * LANES, LANES),
-    )
+    scale, norm = load(panel, SCALE * LANES, LANES), load(panel, NORM * LANES, LANES)
     rest, misses, sums, squares, word = norm, norm * 0, zeros, zeros, zeros
     for j in range(size):
-        value = convert(load(out, j * LANES, LANES) - sketcher.offsets[j], np.float32) * scale
+        value = convert(load(out, j * LANES, LANES) - sketcher.offsets[j], np.float32)
+        value *= scale * sketcher.units[j]
         rest -= value * value
         if j < len(screen.wide):  # the code's error has 2 u of it to spare, for the steps
             value = load(panel, (WIDE + j) * LANES, LANES)
