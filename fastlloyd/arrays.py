@@ -1,11 +1,28 @@
 """NumPy arrays as the kernels want them, and the arithmetic of their sizes."""
 
 import math
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
 Array = np.ndarray[Any, Any]
+
+# A kernel's arrays are annotated as in ``Float64[D2]``: a C-contiguous, writable matrix of float64.
+# That is the type for which the kernel is compiled ahead of time.
+D1 = tuple[int]
+D2 = tuple[int, int]
+D3 = tuple[int, int, int]
+D4 = tuple[int, int, int, int]
+Shape = TypeVar("Shape", bound=tuple[int, ...])
+Shaped = np.ndarray[Shape, Any]
+Bool = Annotated[Shaped[Shape], np.bool_]
+Int8 = Annotated[Shaped[Shape], np.int8]
+Int32 = Annotated[Shaped[Shape], np.int32]
+Int64 = Annotated[Shaped[Shape], np.int64]
+UInt8 = Annotated[Shaped[Shape], np.uint8]
+UInt32 = Annotated[Shaped[Shape], np.uint32]
+Float32 = Annotated[Shaped[Shape], np.float32]
+Float64 = Annotated[Shaped[Shape], np.float64]
 
 CACHE_LINE = 64
 

@@ -9,6 +9,15 @@ from support import EVERY_ALGORITHM
 from fastlloyd.data import screening
 from fastlloyd.kernels.screening.screen import make_screen
 from fastlloyd.kernels.simd.target import BYTE_DOT
+from fastlloyd.workflows.precompile import every_kernel
+
+
+@pytest.fixture(scope="module", autouse=True)
+def kernels_are_called_as_annotated():
+    """A call with other types would compile, even from the wheel."""
+    yield
+    for name, kernel in every_kernel().items():
+        assert set(kernel.dispatcher.signatures) <= set(kernel.signatures()), name
 
 
 @pytest.fixture(params=EVERY_ALGORITHM)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, round_up
+from ..arrays import D1, D2, Array, Float32, Float64, Int8, aligned, round_up
 from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
 from ..kernels.runtime.compiler import inlined
@@ -33,10 +33,10 @@ QUANTA_IN_RADIUS, QUANTA_IN_ERROR = 256, 16
 class Anchors(NamedTuple):
     """All empty, unless there has been a survey."""
 
-    centers: Array
-    upper: Array
-    drift: Array  # int8: each centre's last drift, in quanta
-    away: Array  # int8: its distance from its anchor, in anchored quanta
+    centers: Float64[D2]
+    upper: Float32[D1]
+    drift: Int8[D1]  # each centre's last drift, in quanta
+    away: Int8[D1]  # its distance from its anchor, in anchored quanta
 
 
 NO_ANCHORS = Anchors(np.empty((0, 0)), np.empty(0, np.float32), *np.empty((2, 0), np.int8))

@@ -4,11 +4,11 @@ They are distances in screen space, unsquared, as float32. Each holds with room 
 contract's own rounding, and every test on them is strict, so a tie always reaches the definition.
 """
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import D1, Array, Float32, Int32, Shape
 from ..data.dense import DenseData
 from ..kernels.exact.rows import Rows, expect_rows
 from ..kernels.runtime.compiler import expect, inlined
@@ -18,10 +18,10 @@ from ..kernels.screening.screen import OUTWARD, Screen, make_screen
 _ORIGIN_ROWS = 128
 
 
-class Bounds(NamedTuple):
-    labels: Array
-    upper: Array  # at least the distance to the row's own centre
-    lower: Array  # on the distances to the others, in each algorithm's own shape
+class Bounds(NamedTuple, Generic[Shape]):
+    labels: Int32[D1]
+    upper: Float32[D1]  # at least the distance to the row's own centre
+    lower: Float32[Shape]  # on the distances to the others, in each algorithm's own shape
 
 
 @inlined
@@ -31,7 +31,7 @@ def widen(upper: float, drift: float) -> np.float32:
 
 
 @inlined
-def expect_bounds(bounds: Bounds, rows: Rows) -> None:
+def expect_bounds(bounds: Bounds[Shape], rows: Rows) -> None:
     """Each row has a label and bounds."""
     expect_rows(rows)
     expect(min(len(bounds.labels), len(bounds.upper), len(bounds.lower)) >= rows.n)

@@ -10,7 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
+from ..arrays import (
+    CACHE_LINE,
+    D1,
+    D2,
+    D3,
+    D4,
+    Array,
+    Float64,
+    Int32,
+    Int64,
+    aligned,
+    ceil_div,
+    round_up,
+)
 from ..data.dense import DenseData
 from ..data.screening import screen_for, spatial_order
 from ..kernels.exact.measure import row_buffers
@@ -47,17 +60,17 @@ class Forest(NamedTuple):
     """What every run on the same rows shares."""
 
     rows: Rows
-    order: Array  # the row in each lane
-    columns: Array  # (panels, d, LANES); with no panels, rows are transposed as they are read
-    boxes: Array  # (trees, nodes, 2 d): the low corner, then the high one
+    order: Int32[D1]  # the row in each lane
+    columns: Float64[D3]  # (panels, d, LANES); with no panels, rows are transposed as they are read
+    boxes: Float64[D3]  # (trees, nodes, 2 d): the low corner, then the high one
 
 
 class Scratch(NamedTuple):
     """For each worker."""
 
-    buffers: Array  # a row, and then a panel's columns
-    lists: Array  # the centres left in the root, the branch and the leaf: see _filter
-    tally: Array
+    buffers: Float64[D3]  # a row, and then a panel's columns
+    lists: Float64[D4]  # the centres left in the root, the branch and the leaf: see _filter
+    tally: Int64[D2]
 
 
 @inlined
@@ -79,7 +92,7 @@ def _transpose(rows: Rows, order: Array, p: int, x: Pointer, columns: Pointer) -
 
 
 @parallel
-def _measure(tree: int, worker: int, forest: Forest, buffers: Array) -> None:
+def _measure(tree: int, worker: int, forest: Forest, buffers: Float64[D3]) -> None:
     """Find a tree's boxes. Leaves past the last panel repeat it."""
     _expect_forest(forest, buffers, worker)
     (rows, order, stored, boxes), d = forest, forest.rows.d
@@ -183,10 +196,10 @@ def _assign(
     tree: int,
     worker: int,
     forest: Forest,
-    centers: Array,
-    everyone: Array,
+    centers: Float64[D2],
+    everyone: Float64[D2],
     scratch: Scratch,
-    labels: Array,
+    labels: Int32[D1],
 ) -> None:
     """``everyone`` lists all the centres, in the form that :func:`_filter` takes."""
     rows, order, (k, d), room = forest.rows, forest.order, centers.shape, everyone.shape[1]

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up, spread_rows
+from ..arrays import D1, D2, Array, Float32, Int64, aligned, ceil_div, round_up, spread_rows
 from ..data.sketching import guessed_radii, may_pay, order_by_radius, survey_if_it_pays
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.ahead import want
@@ -76,8 +76,8 @@ _RADIUS_SAMPLE = 256
 class Motion(NamedTuple):
     """The blocks of centres whose gaps are aged at once, each named by its first."""
 
-    every_block: Array
-    moved_blocks: Array
+    every_block: Int64[D1]
+    moved_blocks: Int64[D1]
     afresh: bool  # whether the labels are only guesses, so that every centre counts as moved
     restless: bool  # whether so many moved that it does not pay to look for settled lanes
     anchors: Anchors
@@ -86,8 +86,8 @@ class Motion(NamedTuple):
 class _Buffers(NamedTuple):
     """For each worker."""
 
-    settled: Array  # for each of a cohort's panels, the lanes whose own centre stood still
-    gaps: Array  # for each listed centre, the least over the panels so far
+    settled: Int64[D2]  # for each of a cohort's panels, the lanes whose own centre stood still
+    gaps: Float32[D2]  # for each listed centre, the least over the panels so far
 
 
 @inlined

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import D1, D2, Array, Float32, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..data.screening import take_tally
 from ..kernels.exact.rows import WIDTH, Rows, distance, prefetch_row, read_row, view_rows
@@ -61,10 +61,11 @@ class Geometry(NamedTuple):
 
     screen: Screen
     table: Table
-    points: Array  # the values of their codes, padded with zeros
-    halves: Array  # infinite for a centre and itself, and in the padding
-    safe_radius: Array  # the paper's s: the least of each centre's halves
-    travel: Array  # between any two passes, it grows by at least the sum of the centre's moves
+    points: Float32[D2]  # the values of their codes, padded with zeros
+    halves: Float32[D2]  # infinite for a centre and itself, and in the padding
+    safe_radius: Float32[D1]  # the paper's s: the least of each centre's halves
+    #: between any two passes, it grows by at least the sum of the centre's moves
+    travel: Float32[D1]
 
 
 class Bracket(NamedTuple):
@@ -92,7 +93,7 @@ def with_travel(lower: float, travel: float) -> np.float32:
 
 @parallel
 def _halve_distances(
-    p: int, worker: int, centers: Panels, table: Table, arena: Arena, halves: Array
+    p: int, worker: int, centers: Panels, table: Table, arena: Arena, halves: Float32[D2]
 ) -> None:
     """Step 1, for a panel of centres against those up to its last. The table is symmetric."""
     screen, k = centers.screen, len(table.exact)
@@ -147,7 +148,7 @@ def _wins_near_call(rows: Rows, table: Table, work: Work, i: int, c: int, own: i
 
 @inlined
 def _relabel(
-    rows: Rows, geometry: Geometry, bounds: Bounds, work: Work, code: Pointer, i: int
+    rows: Rows, geometry: Geometry, bounds: Bounds[D2], work: Work, code: Pointer, i: int
 ) -> None:
     """Step 3, for one row. Centres before ``start`` are dealt with."""
     k, width = geometry.halves.shape
@@ -189,9 +190,9 @@ def _assign(
     rows: Rows,
     geometry: Geometry,
     arena: Arena,
-    codes: Array,
+    codes: Float32[D2],
     first_time: bool,
-    bounds: Bounds,
+    bounds: Bounds[D2],
 ) -> None:
     (k, width), padded = geometry.halves.shape, round_up(rows.d, WIDTH)
     expect(geometry.table.exact.shape == (k, rows.d) and geometry.points.shape == (k, padded))

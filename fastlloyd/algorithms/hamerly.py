@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, ceil_div
+from ..arrays import D1, Array, Bool, Float32, ceil_div
 from ..data.dense import DenseData
 from ..data.screening import screen_for, take_tally
 from ..kernels.exact.rows import NATURAL, Rows, distance, prefetch_row, read_row, view_rows
@@ -70,18 +70,18 @@ _AHEAD = 4
 class Motion(NamedTuple):
     """What the last update means for the rows of each centre."""
 
-    rivals_drift: Array  # at least the farthest that any other centre moved
-    safe_radius: Array  # the paper's s
+    rivals_drift: Float32[D1]  # at least the farthest that any other centre moved
+    safe_radius: Float32[D1]  # the paper's s
 
 
 class Slab(NamedTuple):
     rows: Rows  # all of them
     first: int
-    due: Array  # for each row from ``first`` on, whether it must be compared with every centre
+    due: Bool[D1]  # for each row from ``first`` on, whether it must be compared with every centre
 
 
 @inlined
-def _may_move(bounds: Bounds, motion: Motion, i: int) -> bool:
+def _may_move(bounds: Bounds[D1], motion: Motion, i: int) -> bool:
     upper = bounds.upper[i]
     return (upper >= bounds.lower[i]) & (upper >= motion.safe_radius[bounds.labels[i]])
 
@@ -95,7 +95,7 @@ def _test_bounds(
     table: Table,
     motion: Motion,
     arena: Arena,
-    bounds: Bounds,
+    bounds: Bounds[D1],
 ) -> None:
     rows, (k, d) = slab.rows, table.exact.shape
     expect(d == rows.d and len(motion.rivals_drift) == len(motion.safe_radius) == k)
@@ -155,7 +155,13 @@ def _second_nearest(panels: Panels, table: Table, panel: Pointer, work: Work) ->
 
 @parallel
 def _rescan(
-    task: int, worker: int, size: int, panels: Panels, table: Table, arena: Arena, bounds: Bounds
+    task: int,
+    worker: int,
+    size: int,
+    panels: Panels,
+    table: Table,
+    arena: Arena,
+    bounds: Bounds[D1],
 ) -> None:
     """POINT-ALL-CTRS, for a panel of rows at a time."""
     rows, screen, (k, d) = panels.rows, panels.screen, table.exact.shape
@@ -232,7 +238,7 @@ class Hamerly(Algorithm):
         self._compare_with_all(view_rows(table.exact), NATURAL, table, found)
         return found.lower / 2
 
-    def _compare_with_all(self, rows: Rows, order: Array, table: Table, bounds: Bounds) -> None:
+    def _compare_with_all(self, rows: Rows, order: Array, table: Table, bounds: Bounds[D1]) -> None:
         panels = make_panels(self.team, rows, self.screen, order)
         count, cost = panel_count(len(order) or rows.n), panel_cycles(self.screen, self.k)
         tasks, cycles, size = panel_tasks(self.team, count, cost)

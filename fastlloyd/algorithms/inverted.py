@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import D1, D2, Array, Bool, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..kernels.exact.csr import (
     BLOCK,
     Csr,
@@ -30,15 +30,15 @@ from ..protocols import Distances
 class _Standing(NamedTuple):
     """What each row knows from the last pass."""
 
-    labels: Array
-    own: Array
-    rest: Array
+    labels: Int32[D1]
+    own: Float64[D1]
+    rest: Float64[D1]
 
 
 class _Centers(NamedTuple):
     everyone: Index
     movers: Index  # or everyone again, if too many moved for pruning to pay
-    moved: Array  # for each centre
+    moved: Bool[D1]  # for each centre
 
 
 @inlined
@@ -62,8 +62,8 @@ def _assign(
     rows: Csr,
     centers: _Centers,
     standing: _Standing,
-    buffers: Array,
-    counts: Array,
+    buffers: Float64[D2],
+    counts: Int64[D2],
 ) -> None:
     (everyone, movers, moved), (labels, own, rest) = centers, standing
     expect(is_whole(rows) and len(rows.squares) == len(labels) == len(own) == len(rest))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import D2, D3, Array, Float64, Int32
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.simd.memory import Pointer, at
@@ -24,8 +24,8 @@ _LEAST_WEIGHT = 2.0**-800
 class _Scratch(NamedTuple):
     """For each worker."""
 
-    floats: Array  # the six arrays of floats in a line
-    cuts: Array  # the line's own, and three paths
+    floats: Float64[D3]  # the six arrays of floats in a line
+    cuts: Int32[D3]  # the line's own, and three paths
 
 
 @inlined
@@ -91,7 +91,14 @@ def _best_cuts(line: Line, k: int, paths: Array) -> Pointer:
 
 
 @parallel
-def _solve(p: int, worker: int, values: Array, weights: Array, room: _Scratch, tops: Array) -> None:
+def _solve(
+    p: int,
+    worker: int,
+    values: Float64[D2],
+    weights: Float64[D2],
+    room: _Scratch,
+    tops: Float64[D2],
+) -> None:
     (count, n), k = values.shape, tops.shape[1] + 1
     expect((p < count) & (len(weights) == count) & (len(tops) == count))
     expect((weights.shape[1] == 0) | (weights.shape[1] == n))

@@ -5,7 +5,7 @@ This is the reference for ``verify=True``, and the fastest way for tiny data.
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import D1, D2, D3, Array, Float64, Int32
 from ..data.dense import DenseData
 from ..kernels.exact.measure import row_buffers
 from ..kernels.exact.rows import Rows, distance, expect_buffers, expect_rows, read_row
@@ -16,7 +16,9 @@ from .base import Algorithm
 
 
 @parallel
-def _assign(i: int, worker: int, rows: Rows, centers: Array, buffers: Array, labels: Array) -> None:
+def _assign(
+    i: int, worker: int, rows: Rows, centers: Float64[D2], buffers: Float64[D3], labels: Int32[D1]
+) -> None:
     expect(centers.shape[1] == rows.d and len(labels) >= rows.n)
     expect_rows(rows)
     expect_buffers(buffers, worker, 1, rows.d)

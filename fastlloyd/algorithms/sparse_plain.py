@@ -5,7 +5,7 @@ This is their reference for ``verify=True``.
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div
+from ..arrays import D1, D2, Array, Float64, Int32, aligned, ceil_div
 from ..kernels.exact.csr import BLOCK, Csr, compress, is_whole, pair_distance
 from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.runtime.threads import Team
@@ -14,7 +14,13 @@ from ..protocols import Distances
 
 @parallel
 def _assign(
-    task: int, worker: int, rows: Csr, centers: Array, compressed: Csr, labels: Array, best: Array
+    task: int,
+    worker: int,
+    rows: Csr,
+    centers: Float64[D2],
+    compressed: Csr,
+    labels: Int32[D1],
+    best: Float64[D1],
 ) -> None:
     expect(is_whole(rows) and len(rows.squares) == len(labels) == len(best))
     expect(is_whole(compressed) and len(compressed.squares) == len(centers))

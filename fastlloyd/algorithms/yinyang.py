@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import D1, D3, Float32, Int32, Int64, aligned, ceil_div, round_up
 from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.screening.labelling import decide
 from ..kernels.screening.ordering import order_points
@@ -37,9 +37,9 @@ _LEAST_GROUP = 16
 
 class Groups(NamedTuple):
     size: int
-    centers: Array  # group after group
-    group_of: Array
-    drift: Array  # the greatest in each group
+    centers: Int32[D1]  # group after group
+    group_of: Int64[D1]
+    drift: Float32[D1]  # the greatest in each group
 
 
 @parallel
@@ -52,7 +52,7 @@ def _prune(
     arena: Arena,
     groups: Groups,
     first_time: bool,
-    bounds: Bounds,
+    bounds: Bounds[D3],
 ) -> None:
     (held, uppers, lowers), k = bounds, len(table.exact)
     expect(len(groups.centers) == len(groups.group_of) == k <= len(groups.drift) * groups.size)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import D1, D2, D3, Array, Bool, Float64, Int64, UInt32
 from ..kernels.exact.rows import Rows
 from ..kernels.exact.twister import STATE_SIZE, next_ticket
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
@@ -16,8 +16,8 @@ from .small import TOO_CLOSE, Problem, add_seeds, draw, fill, make_scratch, open
 class Seeds(NamedTuple):
     """For each problem."""
 
-    rows: Array  # (problems, k), counted from its first row
-    sure: Array  # if not, a ticket was too close to call, and its rows mean nothing
+    rows: Int64[D2]  # (problems, k), counted from its first row
+    sure: Bool[D1]  # if not, a ticket was too close to call, and its rows mean nothing
 
 
 @helper
@@ -59,10 +59,10 @@ def _seed_one(
     p: int,
     worker: int,
     rows: Rows,
-    starts: Array,
-    generators: Array,
-    tickets: Array,
-    scratch: Array,
+    starts: Int64[D1],
+    generators: UInt32[D2],
+    tickets: Float64[D3],
+    scratch: Float64[D2],
     seeds: Seeds,
 ) -> None:
     count = len(starts) - 1

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import D1, D2, D3, Array, Float32, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..data.screening import fits, screen_for, spatial_order, take_tally
 from ..kernels.exact.accumulator import DIGITS, accumulators, add_product, exact_total
@@ -66,11 +66,13 @@ def could_be_greatest(lows: list[float], highs: list[float]) -> list[int]:
 class Radii(NamedTuple):
     """In the panels' order, in screen space."""
 
-    rows: Array  # at least each row's distance to its seed; -1 in lanes that only fill a panel
-    widths: Array  # for each panel, at least any row's distance to the pivot
-    panels: Array  # a panel's width plus the greatest of its ``rows``
-    weights: Array  # or empty
-    hits: Array  # (groups of LANES panels, candidates, LANES): the lanes a candidate may improve
+    #: at least each row's distance to its seed; -1 in lanes that only fill a panel
+    rows: Float32[D1]
+    widths: Float32[D1]  # for each panel, at least any row's distance to the pivot
+    panels: Float32[D1]  # a panel's width plus the greatest of its ``rows``
+    weights: Float64[D1]  # or empty
+    #: (groups of LANES panels, candidates, LANES): the lanes a candidate may improve
+    hits: Int32[D3]
 
 
 @inlined
@@ -85,11 +87,11 @@ def _bracket(
     worker: int,
     size: int,
     panels: Panels,
-    pivots: Array,
+    pivots: Float32[D2],
     table: Table,
     arena: Arena,
     radii: Radii,
-    brackets: Array,
+    brackets: Float64[D3],
 ) -> None:
     work, screen, trials = workspace(arena, worker), panels.screen, len(table.exact)
     expect(fit_together(panels, table) & (trials <= arena.scored) & (brackets.shape[1] >= trials))
@@ -143,7 +145,7 @@ def _bracket(
 class _Visit(NamedTuple):
     candidate: int
     commit: bool
-    digits: Array
+    digits: Int64[D2]
 
 
 @parallel
@@ -193,7 +195,13 @@ def _visit_hits(
 
 @parallel
 def _prepare(
-    group: int, worker: int, panels: Panels, arena: Arena, pivot: Array, radii: Radii, pivoted: bool
+    group: int,
+    worker: int,
+    panels: Panels,
+    arena: Arena,
+    pivot: Float64[D3],
+    radii: Radii,
+    pivoted: bool,
 ) -> None:
     work, rows, center = workspace(arena, worker), panels.rows, at(pivot[worker], 0)
     expect((len(radii.rows) == round_up(rows.n, LANES)) & (pivot.shape[2] >= rows.d))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import D1, D2, Array, Float64, Int64, aligned, ceil_div, round_up
 from ..data.dense import DenseData
 from ..kernels.exact.accumulator import DIGITS, add_product, is_negative
 from ..kernels.exact.across import block_distances
@@ -167,7 +167,7 @@ def add_seeds(problem: Problem, tickets: Array, seeds: Array) -> bool:
 
 
 @serial
-def _seed(rows: Rows, tickets: Array, seeds: Array, scratch: Array) -> bool:
+def _seed(rows: Rows, tickets: Float64[D2], seeds: Int64[D1], scratch: Float64[D1]) -> bool:
     return add_seeds(open_problem(rows, 0, rows.n, scratch), tickets, seeds)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned, ceil_div, round_up
+from ..arrays import D1, D2, Array, Float64, aligned, ceil_div, round_up
 from ..kernels.exact.accumulator import exact_dot
 from ..kernels.exact.csr import (
     BLOCK,
@@ -28,8 +28,8 @@ from .potential import UNSEEDED, could_be_greatest
 
 class _Candidates(NamedTuple):
     compressed: Csr
-    by_column: Array  # (d, their number rounded up to whole vectors)
-    squares: Array  # padded likewise
+    by_column: Float64[D2]  # (d, their number rounded up to whole vectors)
+    squares: Float64[D1]  # padded likewise
 
 
 @parallel
@@ -39,8 +39,8 @@ def _try(
     rows: Csr,
     candidates: _Candidates,
     masses: Masses,
-    out: Array,
-    savings: Array,
+    out: Float64[D2],
+    savings: Float64[D2],
 ) -> None:
     """Write each row's distance to each candidate, and add up what the candidates would save."""
     compressed, by_column, squares = candidates
@@ -70,7 +70,7 @@ def _try(
 
 
 @parallel
-def _adopt(task: int, worker: int, tried: Array, t: int, masses: Masses) -> None:
+def _adopt(task: int, worker: int, tried: Float64[D2], t: int, masses: Masses) -> None:
     expect(len(tried) == len(masses.values) and t < tried.shape[1])
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(tried))):
         if tried[i, t] < masses.values[i]:

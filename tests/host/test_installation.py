@@ -8,6 +8,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_name
 from support import finish, run_python, start_python
 
 import fastlloyd
@@ -36,7 +37,9 @@ def site(tmp_path):
     """A copy of the package, without its cache."""
     source = Path(fastlloyd.__file__).parent
     shutil.copytree(
-        source, tmp_path / "site/fastlloyd", ignore=shutil.ignore_patterns("__pycache__")
+        source,
+        tmp_path / "site/fastlloyd",
+        ignore=shutil.ignore_patterns("__pycache__", "compiled"),
     )
     return tmp_path / "site"
 
@@ -48,6 +51,48 @@ def test_processes_share_an_empty_cache_and_an_upgrade_is_never_stale(site):
     rows = site / "fastlloyd/kernels/exact/rows.py"  # not the file that defines the kernel
     rows.write_text(rows.read_text().replace("return total(sums)", "return total(sums) + 1"))
     assert run_python(NEAREST, site, NUMBA_CACHE_DIR=None) == "True 5.0"
+
+
+def test_shipped_entries_serve_only_the_source_and_tools_that_made_them(site):
+    shipped, nowhere = site / "fastlloyd/compiled", site / "nowhere"
+    nowhere.touch()  # as in a read-only install
+
+    def run(before="", **env):
+        return run_python(before + NEAREST, site, NUMBA_CACHE_DIR=nowhere, **env)
+
+    assert run_python(NEAREST, site, NUMBA_CACHE_DIR=shipped) == "True 4.0"
+    assert run() == "False 4.0"
+    assert run("import numba; numba.__version__ += '.1'") == "True 4.0"
+    assert run(NUMBA_CPU_NAME="generic") == "True 4.0"
+    entry = next(shipped.glob("*/_scan-*"))
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:-1])
+    assert run() == "True 4.0"
+    entry.write_bytes(whole)
+    rows = site / "fastlloyd/kernels/exact/rows.py"
+    rows.write_text(rows.read_text().replace("return total(sums)", "return total(sums) + 1"))
+    assert run() == "True 5.0"
+
+
+def test_loading_kernels_imports_no_compiler():
+    code = """
+import fastlloyd, support, sys
+fastlloyd.kmeans(support.blobs(5000, 8), 8, random_state=0, n_threads=2)
+print("numba.np.arraymath" in sys.modules)
+"""
+    run_python(code)
+    assert run_python(code) == "False"
+
+
+def test_the_hosts_own_numba_code_is_left_alone(tmp_path):
+    """Our kernels compile first, with their own target and the garbage collector paused."""
+    code = """
+import fastlloyd, gc, numba, numpy as np
+fastlloyd.nearest([[3.0]], [[1.0]])
+host = numba.njit(lambda n: np.arange(n).sum())
+print(host(5), host.overloads[(numba.int64,)].library.codegen.magic_tuple()[1], gc.isenabled())
+"""
+    assert run_python(code, NUMBA_CACHE_DIR=tmp_path) == f"10 {get_host_cpu_name()} True"
 
 
 def test_source_that_changes_after_the_import_is_not_cached(site):

@@ -198,3 +198,8 @@ def test_container_quotas(tmp_path, files, quota):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert threads.container_quota(tmp_path) == quota
+
+
+def test_a_process_whose_name_is_cut_off_in_a_letter(tmp_path):
+    (tmp_path / "stat").write_bytes(b"1 (" + "кластеризация".encode()[:15] + b") R 0")
+    assert threads.read_system_file(tmp_path / "stat").endswith(") R 0")

@@ -4,17 +4,20 @@ import platform
 
 import pytest
 from digest import EXPECTED
+from llvmlite.binding import get_host_cpu_features
 from support import run_python
 
-from fastlloyd.kernels.simd.target import FEATURES, has_sdot
+from fastlloyd.kernels.runtime.cpu import ARM, CLASSES, CPU, Cpu, class_of, has_sdot
 
 DIGEST = "import digest; digest.main()"
-AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.1,+sse4.2,+popcnt"
-TARGETS = {
-    "generic": ("generic", "", "none"),
-    "avx2": ("haswell", AVX2, "pmaddubsw"),
-    "avxvnni": ("haswell", AVX2 + ",+avxvnni", "avx512.vpdpbusd.256"),
-    "avx512": ("skylake-avx512", AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl", "pmaddubsw"),
+TARGETS = CLASSES | {"generic": Cpu("generic", "")}
+BYTE_DOTS = {
+    "generic": "none",
+    "avx2": "pmaddubsw",
+    "avx2-vnni": "avx512.vpdpbusd.256",
+    "avx512": "pmaddubsw",
+    "avx512-vnni": "avx512.vpdpbusd.512",
+    "neon-dotprod": "sdot",
 }
 
 
@@ -25,17 +28,27 @@ def test_this_cpu(threads):
 
 def settings_for(name):
     """Numba's, to compile for another CPU. The cache keeps each CPU's kernels apart."""
-    cpu, features, _ = TARGETS[name]
-    if not {feature[1:] for feature in features.split(",") if feature} <= FEATURES:
+    at_hand = CPU.enabled if ARM else Cpu("", get_host_cpu_features().flatten()).enabled
+    if name not in TARGETS or not TARGETS[name].enabled <= at_hand:
         pytest.skip(f"this {platform.machine()} CPU cannot run {name} code")
-    return {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    return {"NUMBA_CPU_NAME": TARGETS[name].model, "NUMBA_CPU_FEATURES": TARGETS[name].features}
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", [name for name in TARGETS if TARGETS[name] != CPU])
 def test_other_cpus(name, tmp_path):
     order = ["--backwards"] if name in ("avx2", "generic") else []
     found = run_python(DIGEST, *order, NUMBA_CACHE_DIR=tmp_path, **settings_for(name))
-    assert found.split() == [EXPECTED, TARGETS[name][2]]
+    assert found.split() == [EXPECTED, BYTE_DOTS[name]]
+
+
+@pytest.mark.skipif(ARM, reason="x86's classes")
+def test_a_cpu_is_in_the_best_class_that_it_can_run():
+    for cpu in CLASSES.values():
+        assert class_of(Cpu("of-the-future", cpu.features + ",+sha,-sse4a")) == cpu
+    both = Cpu("znver5", CLASSES["avx512-vnni"].features + ",+avxvnni")
+    assert class_of(both) == CLASSES["avx512-vnni"]
+    masked = Cpu("haswell", CLASSES["avx2"].features.replace("+fma", "-fma"))
+    assert class_of(masked) == masked
 
 
 @pytest.mark.parametrize(
@@ -51,4 +64,4 @@ def test_other_cpus(name, tmp_path):
     ],
 )
 def test_which_arm_cpus_get_the_byte_screen(triple, cpu, features, expected):
-    assert has_sdot(triple, cpu, features) == expected
+    assert has_sdot(triple, Cpu(cpu, features)) == expected

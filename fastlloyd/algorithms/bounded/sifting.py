@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, Array, aligned, ceil_div, round_up
 from ...data.dense import DenseData
 from ...data.memory import check_room
 from ...data.screening import fits, screen_for, take_tally
@@ -27,7 +27,7 @@ _LEAST_ROOM = 1 << 17
 
 class Sifted(NamedTuple):
     labels: Array  #: each row's cheapest centre
-    pairs: Pairs  #: all within their centre's reach of that, for the rows that have several
+    pairs: Pairs[D1]  #: all within their centre's reach of that, for the rows that have several
     low: float  #: bounds on the total cost, but for rounding, whichever pairs the rows take
     high: float
     spent: Distances

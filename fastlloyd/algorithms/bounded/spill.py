@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, D3, Array, Float64, Int32, Int64
 from ...data.dense import DenseData
 from ...data.screening import rank_rows
 from ...data.weights import Weights
@@ -25,9 +25,9 @@ FIRST_LISTED, MOST_LISTED = 16, 256
 
 
 class _Clusters(NamedTuple):
-    centers: Array
-    labels: Array
-    sizes: Array
+    centers: Float64[D2]
+    labels: Int32[D1]
+    sizes: Int64[D1]
     most: int
 
 
@@ -45,7 +45,12 @@ def _nearest_with_room(x: Pointer, clusters: _Clusters, choices: Choices, own: i
 
 @serial
 def _move(
-    rows: Rows, queue: Array, favourites: Array, choices: Choices, clusters: _Clusters, room: Array
+    rows: Rows,
+    queue: Int64[D1],
+    favourites: Int32[D1],
+    choices: Choices,
+    clusters: _Clusters,
+    room: Float64[D3],
 ) -> None:
     centers, labels, sizes, most = clusters
     expect_rows(rows)

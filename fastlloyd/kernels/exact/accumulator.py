@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ...arrays import Array, ceil_div
+from ...arrays import D1, D2, Array, Float64, Int32, Int64, ceil_div
 from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, at
@@ -70,7 +70,9 @@ def is_negative(digits: Pointer) -> bool:
 
 
 @parallel
-def _add_products(task: int, worker: int, weights: Array, values: Array, digits: Array) -> None:
+def _add_products(
+    task: int, worker: int, weights: Float64[D1], values: Float64[D1], digits: Int64[D2]
+) -> None:
     expect(absent_or_holds(weights, len(values)))
     expect((worker < len(digits)) & (digits.shape[1] == DIGITS))
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(values))):
@@ -88,7 +90,13 @@ def exact_dot(team: Team, weights: Array, values: Array) -> Fraction:
 
 @parallel
 def _add_by_label(
-    task: int, worker: int, parts: int, weights: Array, values: Array, labels: Array, digits: Array
+    task: int,
+    worker: int,
+    parts: int,
+    weights: Float64[D1],
+    values: Float64[D1],
+    labels: Int32[D1],
+    digits: Int64[D2],
 ) -> None:
     expect(absent_or_holds(weights, len(values)))
     expect((len(labels) >= len(values)) & (digits.shape[1] == DIGITS))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div
+from ...arrays import D1, D2, Array, Float64, Int32, aligned, ceil_div
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at
@@ -19,7 +19,9 @@ def breaks_between(centers: Array) -> Array:
 
 
 @parallel
-def _label(task: int, worker: int, values: Array, breaks: Array, labels: Array) -> None:
+def _label(
+    task: int, worker: int, values: Float64[D2], breaks: Float64[D2], labels: Int32[D1]
+) -> None:
     (count, n), k = values.shape, breaks.shape[1] + 1
     p, block = divmod(task, ceil_div(n, _BLOCK))
     expect((p < count) & (len(breaks) == count) & (len(labels) == count * n))

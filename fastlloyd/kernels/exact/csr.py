@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, D2, Array, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, at, load, load_first, stack, store
@@ -27,10 +27,10 @@ _PAST_THE_END = 2**31
 
 
 class Csr(NamedTuple):
-    starts: Array  # int64
-    columns: Array  # int32, increasing within a row
-    values: Array  # float64
-    squares: Array  # |x|²
+    starts: Int64[D1]
+    columns: Int32[D1]  # increasing within a row
+    values: Float64[D1]
+    squares: Float64[D1]  # |x|²
 
 
 NO_CSR = Csr(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0), np.empty(0))
@@ -103,7 +103,7 @@ def make_csr(team: Team, starts: Array, columns: Array, values: Array) -> Csr:
 
 
 @parallel
-def _find_non_zeros(c: int, worker: int, dense: Array, counts: Array, out: Csr) -> None:
+def _find_non_zeros(c: int, worker: int, dense: Float64[D2], counts: Int64[D1], out: Csr) -> None:
     """Count them, or write them out if ``out`` has room."""
     expect(len(counts) == len(dense) and (len(out.values) == 0 or len(out.starts) > len(dense)))
     row, d, count = at(dense[c], 0), dense.shape[1], 0
@@ -129,7 +129,13 @@ def compress(team: Team, dense: Array) -> Csr:
 
 @parallel
 def _to_own_center(
-    task: int, worker: int, rows: Csr, centers: Array, compressed: Csr, labels: Array, out: Array
+    task: int,
+    worker: int,
+    rows: Csr,
+    centers: Float64[D2],
+    compressed: Csr,
+    labels: Int32[D1],
+    out: Float64[D1],
 ) -> None:
     expect(is_whole(rows) and len(labels) == len(out) <= len(rows.squares))
     expect(is_whole(compressed) and len(compressed.squares) == len(centers))
@@ -152,13 +158,13 @@ def padded(squares: Array, width: int) -> Array:
 class Index(NamedTuple):
     """Some centres, column by column. A column that many of them use is a dense vector."""
 
-    centers: Array  # their numbers, increasing
-    squares: Array  # padded to whole vectors with infinity
-    starts: Array  # where each column's entries begin
-    places: Array  # an entry's centre, as a position in ``centers``
-    values: Array
-    dense_of: Array  # a column's row of ``dense``, or -1
-    dense: Array
+    centers: Int64[D1]  # their numbers, increasing
+    squares: Float64[D1]  # padded to whole vectors with infinity
+    starts: Int64[D1]  # where each column's entries begin
+    places: Int32[D1]  # an entry's centre, as a position in ``centers``
+    values: Float64[D1]
+    dense_of: Int32[D1]  # a column's row of ``dense``, or -1
+    dense: Float64[D2]
     all_centers: Csr
 
 
@@ -214,7 +220,7 @@ def index_distances(rows: Csr, i: int, index: Index, out: Pointer) -> None:
 
 @parallel
 def _to_every_center(
-    task: int, worker: int, rows: Csr, first: int, index: Index, out: Array
+    task: int, worker: int, rows: Csr, first: int, index: Index, out: Float64[D2]
 ) -> None:
     expect(is_whole(rows) and first + len(out) <= len(rows.squares) and has_room(out, index))
     for i in range(task * BLOCK, min(task * BLOCK + BLOCK, len(out))):

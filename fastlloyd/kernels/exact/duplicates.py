@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, ceil_div
+from ...arrays import D1, D2, Array, Bool, Float64, Int32, Int64, UInt8, ceil_div
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, at, copy_bytes, load_first, pointer
@@ -19,17 +19,17 @@ _BLOCK, _COMPARED_WORDS = 8192, 1 << 16
 class Copies(NamedTuple):
     """Distinct row ``u`` stands for the rows ``members[starts[u]:starts[u + 1]]``, in order."""
 
-    distinct_of: Array
-    members: Array
-    starts: Array
+    distinct_of: Int32[D1]
+    members: Int32[D1]
+    starts: Int32[D1]
 
 
 class _Buckets(NamedTuple):
     """Bucket ``b`` holds the rows ``order[edges[b]:edges[b + 1]]``. Copies share a bucket."""
 
-    order: Array
-    edges: Array
-    numbers: Array  # for each place in ``order``, which of its bucket's distinct rows is there
+    order: Int32[D1]
+    edges: Int64[D1]
+    numbers: Int32[D1]  # for each place in ``order``, which of its bucket's distinct rows is there
 
 
 NO_COPIES = Copies(*np.empty((3, 0), np.int32))
@@ -72,7 +72,7 @@ def _expect_bucket(buckets: _Buckets, bucket: int, n: int) -> None:
 
 
 @parallel
-def _hash_rows(task: int, worker: int, rows: Rows, shift: int, keys: Array) -> None:
+def _hash_rows(task: int, worker: int, rows: Rows, shift: int, keys: Int32[D1]) -> None:
     expect(len(keys) == rows.n)
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, rows.n)):
         at(keys, i)[0] = _hash(rows, i) >> shift
@@ -88,7 +88,7 @@ def row_hashes(team: Team, rows: Rows, width: int = 31) -> Array:
 
 @parallel
 def _number_rows(
-    bucket: int, worker: int, rows: Rows, buckets: _Buckets, tables: Array, found: Array
+    bucket: int, worker: int, rows: Rows, buckets: _Buckets, tables: Int32[D2], found: Int64[D1]
 ) -> None:
     """Number a bucket's distinct rows from 0, in order of first appearance."""
     _expect_bucket(buckets, bucket, rows.n)
@@ -119,10 +119,10 @@ def _gather_copies(
     worker: int,
     rows: Rows,
     buckets: _Buckets,
-    firsts: Array,
+    firsts: Int64[D1],
     copies: Copies,
-    counts: Array,
-    out: Array,
+    counts: Float64[D1],
+    out: UInt8[D2],
 ) -> None:
     """List the copies of a bucket's distinct rows, which are numbered from ``firsts[bucket]``."""
     _expect_bucket(buckets, bucket, rows.n)
@@ -168,7 +168,7 @@ def merge_rows(team: Team, rows: Rows, at_most: int) -> tuple[Array, Array, Copi
 
 
 @parallel
-def _compare(task: int, worker: int, first: Rows, second: Rows, differs: Array) -> None:
+def _compare(task: int, worker: int, first: Rows, second: Rows, differs: Bool[D1]) -> None:
     expect((first.n == second.n == 1) & (first.row_bytes == second.row_bytes))
     words = first.row_bytes + 3 >> 2
     for word in range(task * _COMPARED_WORDS, min((task + 1) * _COMPARED_WORDS, words), 16):

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, D2, Array, Float32, Float64, Int32, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at
 from .rows import absent_or_holds
 
 _BLOCK = 1 << 14
+_Values = Int32[D1] | Float32[D1] | Float64[D1]
 
 
 @parallel
 def _count_or_place(
-    task: int, worker: int, size: int, keys: Array, cursors: Array, order: Array
+    task: int, worker: int, size: int, keys: Int32[D1], cursors: Int32[D2], order: Int32[D1]
 ) -> None:
     expect((task < len(cursors)) & absent_or_holds(order, len(keys)))
     key, cursor, placed = at(keys, 0), at(cursors[task], 0), at(order, 0)
@@ -59,7 +60,7 @@ def group_by(
 
 @parallel
 def _permute(
-    task: int, worker: int, values: Array, places: Array, inverse: bool, out: Array
+    task: int, worker: int, values: _Values, places: Int32[D1], inverse: bool, out: _Values
 ) -> None:
     expect((len(places) >= len(out)) & ((len(values) >= len(out)) | (not inverse)))
     source, place, target = at(values, 0), at(places, 0), at(out, 0)

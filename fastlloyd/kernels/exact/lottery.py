@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, round_up
+from ...arrays import D1, D2, Array, Float64, Int64, round_up
 from ..runtime.compiler import expect, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.memory import at
@@ -26,12 +26,12 @@ ROUNDING_UNITS = 4096
 
 
 class Masses(NamedTuple):
-    values: Array  # for each distinct row
-    weights: Array  # for each distinct row, or empty; with copies, their counts
+    values: Float64[D1]  # for each distinct row
+    weights: Float64[D1]  # for each distinct row, or empty; with copies, their counts
     copies: Copies
-    blocks: Array  # (workers, blocks): the workers' entries add up to a block's mass
+    blocks: Int64[D2]  # (workers, blocks): the workers' entries add up to a block's mass
     shift: int  # a block is 2**shift rows
-    scale: Array  # units in a mass of 1, as its only element
+    scale: Float64[D1]  # units in a mass of 1, as its only element
 
 
 @inlined
@@ -74,7 +74,7 @@ def lower_value(masses: Masses, worker: int, u: int, value: float) -> None:
 
 
 @serial
-def _lower_values(masses: Masses, places: Array, values: Array) -> None:
+def _lower_values(masses: Masses, places: Int64[D1], values: Float64[D1]) -> None:
     expect_masses(masses)
     expect(len(values) == len(places))
     for entry in range(len(places)):
@@ -93,7 +93,7 @@ def _weigh_blocks(task: int, worker: int, masses: Masses) -> None:
 
 
 @serial
-def _settle(masses: Masses, tickets: Array, running: Array, winners: Array) -> int:
+def _settle(masses: Masses, tickets: Float64[D1], running: Int64[D1], winners: Int64[D1]) -> int:
     """Write each ticket's row, or -1 if it falls too near an edge. Return the total."""
     n = expect_masses(masses)
     expect((len(running) == masses.blocks.shape[1]) & (len(winners) == len(tickets)))

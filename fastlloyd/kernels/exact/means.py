@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div
+from ...arrays import D1, D2, D3, D4, Array, Bool, Float64, Int32, Int64, aligned, ceil_div
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, at, copy_bytes, load, load_first, pointer, store
@@ -33,10 +33,10 @@ _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 class Taken(NamedTuple):
     """Means that wait to be placed."""
 
-    means: Array  # (k, d, and zeros up to the grid's width)
-    weights: Array
-    fresh: Array
-    unsure: Array  # whether a mean holds a NaN for :func:`round_quotient` to settle
+    means: Float64[D2]  # (k, d, and zeros up to the grid's width)
+    weights: Float64[D1]
+    fresh: Bool[D1]
+    unsure: Bool[D1]  # whether a mean holds a NaN for :func:`round_quotient` to settle
     single: bool
     d: int
 
@@ -44,8 +44,8 @@ class Taken(NamedTuple):
 class _Members(NamedTuple):
     """Cluster ``c`` holds the rows ``order[starts[c]:starts[c + 1]]``."""
 
-    order: Array
-    starts: Array
+    order: Int32[D1]
+    starts: Int64[D1]
     rows: Rows
     sparse: Csr  # if it has any rows, then ``rows`` only gives their weights
 
@@ -53,8 +53,8 @@ class _Members(NamedTuple):
 class _Scratch(NamedTuple):
     """For each worker."""
 
-    limbs: Array  # one cluster's
-    buffers: Array  # three rows
+    limbs: Float64[D3]  # one cluster's
+    buffers: Float64[D3]  # three rows
 
 
 @inlined
@@ -83,10 +83,10 @@ def _take_sums(
     task: int,
     worker: int,
     size: int,
-    limbs: Array,
-    touched: Array,
+    limbs: Float64[D4],
+    touched: Bool[D2],
     grid: Grid,
-    buffers: Array,
+    buffers: Float64[D3],
     taken: Taken,
 ) -> None:
     copies, k, each = len(limbs), limbs.shape[1], grid.cutters.size
@@ -125,7 +125,7 @@ def _take_groups(
     task: int,
     worker: int,
     size: int,
-    clusters: Array,
+    clusters: Int64[D1],
     members: _Members,
     grid: Grid,
     scratch: _Scratch,
@@ -149,8 +149,8 @@ def _take_groups(
 class _Move(NamedTuple):
     """How a centre follows its mean."""
 
-    counts: Array  # the weight that each centre stands for already, or absent
-    zeros: Array  # a row of them if centres have unit length, or absent
+    counts: Float64[D1]  # the weight that each centre stands for already, or absent
+    zeros: Float64[D1]  # a row of them if centres have unit length, or absent
     single: bool
     overshoot: float
 
@@ -162,7 +162,13 @@ def _rounded(value: Lanes, single: bool) -> Lanes:
 
 @parallel
 def _place(
-    task: int, worker: int, size: int, taken: Taken, move: _Move, centers: Array, shifts: Array
+    task: int,
+    worker: int,
+    size: int,
+    taken: Taken,
+    move: _Move,
+    centers: Float64[D2],
+    shifts: Float64[D1],
 ) -> None:
     (k, d), (counts, zeros, single, overshoot) = centers.shape, move
     largest = _LARGEST_SINGLE if single else math.inf

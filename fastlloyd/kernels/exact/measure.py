@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, D2, D3, Array, Float32, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, at, load, load_first, pointer, prefetch, stack, store
@@ -49,8 +49,8 @@ class Ranges(NamedTuple):
 class Table(NamedTuple):
     """A matrix of either type, for a kernel that compiles once. The other has no rows."""
 
-    doubles: Array
-    singles: Array
+    doubles: Float64[D2]
+    singles: Float32[D2]
 
 
 def _table(values: Array) -> Table:
@@ -93,7 +93,9 @@ def _widen(row: Pointer, d: int, state: Pointer, width: int, layout: Any) -> Non
 
 
 @parallel
-def _scan(task: int, worker: int, rows: Rows, size: int, buffers: Array, state: Table) -> None:
+def _scan(
+    task: int, worker: int, rows: Rows, size: int, buffers: Float64[D3], state: Table
+) -> None:
     singles, doubles = state.singles, state.doubles
     expect_rows(rows)
     expect_buffers(buffers, worker, 1, rows.d)
@@ -129,11 +131,11 @@ def _to_own_center(
     worker: int,
     rows: Rows,
     size: int,
-    centers: Array,
-    labels: Array,
-    buffers: Array,
-    digits: Array,
-    out: Array,
+    centers: Float64[D2],
+    labels: Int32[D1],
+    buffers: Float64[D3],
+    digits: Int64[D2],
+    out: Float64[D1],
 ) -> None:
     expect_rows(rows)
     expect_buffers(buffers, worker, 1, rows.d)
@@ -178,7 +180,13 @@ def exact_inertia(team: Team, rows: Rows, centers: Array, labels: Array | None) 
 
 @parallel
 def _to_every_center(
-    task: int, worker: int, rows: Rows, centers: Array, buffers: Array, roots: bool, out: Table
+    task: int,
+    worker: int,
+    rows: Rows,
+    centers: Float64[D2],
+    buffers: Float64[D3],
+    roots: bool,
+    out: Table,
 ) -> None:
     k, (each, width) = len(centers), buffers.shape[1:]
     expect_rows(rows)

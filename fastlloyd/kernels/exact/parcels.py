@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, D3, D4, Array, Float64, Int32, Int64
 from ..runtime.compiler import expect, serial
 from ..simd.memory import at, load, store
 from ..simd.vector import bits, splat
@@ -23,7 +23,7 @@ class Parcel(NamedTuple):
 
 
 @serial
-def _pack(limbs: Array, touched: Array, clusters: Array, terms: Array) -> int:
+def _pack(limbs: Float64[D4], touched: Int64[D1], clusters: Int32[D1], terms: Float64[D2]) -> int:
     copies, _, count, width = limbs.shape
     expect((len(clusters) >= len(touched) * count) & (terms.shape == (len(clusters), width)))
     last = -1
@@ -52,7 +52,9 @@ def _pack(limbs: Array, touched: Array, clusters: Array, terms: Array) -> int:
 
 
 @serial
-def _unpack(limbs: Array, cutters: Array, clusters: Array, terms: Array) -> None:
+def _unpack(
+    limbs: Float64[D3], cutters: Float64[D2], clusters: Int32[D1], terms: Float64[D2]
+) -> None:
     """A term is below 2**51 first quanta, as any sum of rows is, so the cutters can cut it.
 
     Unlike a row's, its pieces are never taken away again. So each limb carries to the one above,

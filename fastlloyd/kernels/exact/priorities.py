@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, Array, Float64, Int32, Int64
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at, prefetch
@@ -27,9 +27,9 @@ _LOW_32, _LOW_52 = (1 << 32) - 1, (1 << 52) - 1
 class Entrants(NamedTuple):
     """Rows, in increasing order."""
 
-    cells: Array  # int32
-    distances: Array  # to the cell's centre
-    weights: Array  # or empty
+    cells: Int32[D1]
+    distances: Float64[D1]  # to the cell's centre
+    weights: Float64[D1]  # or empty
 
 
 @inlined
@@ -48,11 +48,11 @@ def _draw(
     cell: int,
     worker: int,
     entrants: Entrants,
-    groups: tuple[Array, Array],
+    groups: tuple[Int32[D1], Int64[D1]],
     salt: int,
-    slots: Array,
-    winners: Array,
-    priorities: Array,
+    slots: Int64[D1],
+    winners: Int64[D1],
+    priorities: Float64[D1],
 ) -> None:
     """Keep the cell's slots in order of priority. They start out empty, at priority 0."""
     order, starts = groups

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import CACHE_LINE, Array, round_up
+from ...arrays import CACHE_LINE, D1, Array, Float64, Int64, round_up
 from ..runtime.compiler import expect, helper, inlined
 from ..simd.memory import Lanes, Pointer, at, load, load_first, pointer, prefetch, store
 from ..simd.target import AVX512, HALF_FLOATS
@@ -38,9 +38,9 @@ class Rows(NamedTuple):
     kind: int
     n: int
     d: int
-    scales: Array  # a factor for each row (the cosine metric), or empty
-    weights: Array  # or empty
-    table: Array  # that of a Stacked matrix, or empty
+    scales: Float64[D1]  # a factor for each row (the cosine metric), or empty
+    weights: Float64[D1]  # or empty
+    table: Int64[D1]  # that of a Stacked matrix, or empty
 
     def part(self, span: slice) -> "Rows":
         first, stop, _ = span.indices(self.n)

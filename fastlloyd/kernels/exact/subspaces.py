@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import CACHE_LINE, Array, ceil_div
+from ...arrays import CACHE_LINE, D1, D2, D3, Array, Float32, Float64, Int32, Int64, UInt8, ceil_div
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at, copy_bytes, pointer, prefetch
@@ -10,10 +10,11 @@ from .rows import Rows, row_address, view_rows
 from .stacked import Stacked
 
 _BLOCK, _ROWS_AHEAD = 128, 12
+_Matrix = Float32[D2] | Float64[D2]
 
 
 @parallel
-def _split(task: int, worker: int, rows: Rows, positions: Array, out: Array) -> None:
+def _split(task: int, worker: int, rows: Rows, positions: Int64[D1], out: UInt8[D3]) -> None:
     parts, n, size = out.shape
     expect((parts * size == rows.row_bytes) & (len(positions) == n))
     for place in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, n)):
@@ -36,7 +37,7 @@ def split_columns(team: Team, X: Array | Stacked, positions: Array, parts: int) 
 
 
 @parallel
-def _subtract(task: int, worker: int, X: Array, table: Array, labels: Array) -> None:
+def _subtract(task: int, worker: int, X: _Matrix, table: _Matrix, labels: Int32[D1]) -> None:
     expect((X.shape[1] == table.shape[1]) & (len(labels) == len(X)))
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, len(X))):
         expect(0 <= labels[i] < len(table))

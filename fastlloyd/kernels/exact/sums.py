@@ -10,7 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import CACHE_LINE, Array, aligned, ceil_div, round_up
+from ...arrays import (
+    CACHE_LINE,
+    D1,
+    D2,
+    D3,
+    D4,
+    Array,
+    Bool,
+    Float64,
+    Int32,
+    Int64,
+    aligned,
+    ceil_div,
+    round_up,
+)
 from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, append_bits, at, load, prefetch, stack, store
@@ -46,8 +60,9 @@ _PAGES_AHEAD = 8
 class Grid(NamedTuple):
     """Where values are cut, for each column. It depends on the whole data set alone."""
 
-    cutters: Array  # (limbs, width): adding one and taking it away rounds to that limb's quantum
-    grain: Array  # (width,): every sum is a multiple of this
+    #: (limbs, width): adding one and taking it away rounds to that limb's quantum
+    cutters: Float64[D2]
+    grain: Float64[D1]  # (width,): every sum is a multiple of this
 
 
 def make_grid(n: int, columns: Ranges, max_weight: float, weight_grain: float) -> Grid:
@@ -143,18 +158,18 @@ def add_value(limbs: Pointer, cutters: Array, column: int, value: float, weight:
 class _Ledger(NamedTuple):
     """The arrays of :class:`Sums`."""
 
-    limbs: Array  # (copies, k, limbs, width)
-    touched: Array
-    cutters: Array
+    limbs: Float64[D4]  # (copies, k, limbs, width)
+    touched: Bool[D2]
+    cutters: Float64[D2]
 
 
 class _Labels(NamedTuple):
     """For each place in ``order``."""
 
-    order: Array  # the row, or empty for the natural order
-    new: Array
-    counted: Array  # the cluster whose sum holds the row, or -1
-    next_counted: Array  # the same array, unless the tasks share one copy of the sums
+    order: Int32[D1]  # the row, or empty for the natural order
+    new: Int32[D1]
+    counted: Int32[D1]  # the cluster whose sum holds the row, or -1
+    next_counted: Int32[D1]  # the same array, unless the tasks share one copy of the sums
 
 
 class _Share(NamedTuple):
@@ -258,9 +273,9 @@ def _follow(
     rows: Rows,
     labels: _Labels,
     ledger: _Ledger,
-    buffers: Array,
+    buffers: Float64[D3],
     counts_rows: bool,
-    moved: Array,
+    moved: Int64[D2],
 ) -> None:
     """A task takes a share of the rows for its own copy, or of the clusters in the only copy."""
     (first, stop, tasks), k = window, ledger.limbs.shape[1]
@@ -315,7 +330,13 @@ def _follow(
 
 
 @serial
-def add_listed(limbs: Array, cutters: Array, clusters: Array, X: Array, weights: Array) -> None:
+def add_listed(
+    limbs: Float64[D3],
+    cutters: Float64[D2],
+    clusters: Int64[D1],
+    X: Float64[D2],
+    weights: Float64[D1],
+) -> None:
     """Add float64 rows, each followed by 8 spare columns, to the given clusters."""
     d = X.shape[1] - 8
     expect((len(X) == len(clusters)) & (len(weights) == len(clusters)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, Array, Bool, Int64
 from ..runtime.compiler import expect, inlined, serial
 from ..simd.memory import Pointer, at, stack
 from .accumulator import DIGIT_BITS, DIGITS, is_negative
@@ -33,7 +33,13 @@ def _any_below(plain: Pointer, bit: int) -> bool:
 
 
 @serial
-def _divide(digits: Array, divisors: Array, exponents: Array, whole: Array, powers: Array) -> None:
+def _divide(
+    digits: Int64[D2],
+    divisors: Int64[D1],
+    exponents: Int64[D1],
+    whole: Int64[D1],
+    powers: Int64[D1],
+) -> None:
     """Long division, to one bit past a float64's last, which then rounds it to nearest or even."""
     count = len(digits)
     expect((digits.shape[1] == DIGITS) & (len(divisors) == count) & (len(exponents) == count))
@@ -64,7 +70,7 @@ def nearest_floats(digits: Array, divisors: Array | int = 1, exponents: Array | 
 
 
 @serial
-def _mark_negative(digits: Array, negative: Array) -> None:
+def _mark_negative(digits: Int64[D2], negative: Bool[D1]) -> None:
     expect((digits.shape[1] == DIGITS) & (len(negative) == len(digits)))
     for i in range(len(digits)):
         negative[i] = is_negative(at(digits[i], 0))

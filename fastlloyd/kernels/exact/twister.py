@@ -5,7 +5,7 @@ This is the Mersenne Twister MT19937 (Matsumoto and Nishimura 1998), whose strea
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, Array, Int64, UInt32
 from ..runtime.compiler import expect, helper, inlined, serial
 from ..simd.memory import Pointer
 
@@ -15,7 +15,7 @@ STATE_SIZE = _WORDS + 1
 
 
 @serial
-def _seed(seeds: Array, states: Array) -> None:
+def _seed(seeds: Int64[D1], states: UInt32[D2]) -> None:
     expect(states.shape == (len(seeds), STATE_SIZE))
     for g in range(len(seeds)):
         word = np.int64(seeds[g])

@@ -5,11 +5,11 @@ heap of the moves between its two centres, by their change in cost, on which pri
 A move whose edge has lost its flow stays in the heap until it gets to the top.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, Array, Int32, Int64, Shaped
 from ..runtime.compiler import expect, helper, inlined, serial
 from .network import MIX, NONE, Network
 
@@ -26,11 +26,11 @@ _ARCS, _MOVES = range(2)
 
 
 class Graph(NamedTuple):
-    firsts: Array  # (k, 2): the first arc with each centre as its TAIL, and as its HEAD
-    arcs: Array
-    moves: Array
-    slots: Array  # a hash table of the arcs, by their ends
-    used: Array  # how many _ARCS and _MOVES
+    firsts: Int32[D2]  # (k, 2): the first arc with each centre as its TAIL, and as its HEAD
+    arcs: Annotated[Shaped[D1], _ARC]
+    moves: Annotated[Shaped[D1], _MOVE]
+    slots: Int32[D1]  # a hash table of the arcs, by their ends
+    used: Int64[D1]  # how many _ARCS and _MOVES
 
 
 @inlined

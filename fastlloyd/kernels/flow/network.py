@@ -5,11 +5,11 @@ of a row move at once. An *edge* joins a group to a centre, and its *flow* is th
 """
 
 import math
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, Array, Float64, Int32, Int64, Shape
 from ..runtime.compiler import expect, inlined, serial
 
 #: Odd, with its bits well mixed: 2**63 over the golden ratio.
@@ -17,34 +17,34 @@ MIX = 0x4F1BBCDCBFA53E0B
 NONE = -1
 
 
-class Pairs(NamedTuple):
+class Pairs(NamedTuple, Generic[Shape]):
     """Pairs of a row and a centre. Those of one row are adjacent, in the centres' order."""
 
-    rows: Array  # int32
-    centers: Array  # int32
-    costs: Array  # weight x distance
+    rows: Int32[Shape]
+    centers: Int32[Shape]
+    costs: Float64[Shape]  # weight x distance
 
 
 class Network(NamedTuple):
-    starts: Array  # group g has the edges starts[g]:starts[g + 1], in the centres' order
-    groups: Array  # of each edge
-    centers: Array  # of each edge
-    costs: Array  # int64, less that of the group's first edge
-    flows: Array
+    starts: Int64[D1]  # group g has the edges starts[g]:starts[g + 1], in the centres' order
+    groups: Int32[D1]  # of each edge
+    centers: Int32[D1]  # of each edge
+    costs: Int64[D1]  # less that of the group's first edge
+    flows: Int32[D1]
 
 
 class Members(NamedTuple):
     """The network's rows."""
 
-    rows: Array
-    groups: Array
+    rows: Int32[D1]
+    groups: Int32[D1]
 
 
 class Market(NamedTuple):
     """For each cluster, and the limits that they share."""
 
-    prices: Array  # int64: what a row pays to be there, on top of its cost
-    sizes: Array  # int64: all its rows, in the network or not
+    prices: Int64[D1]  # what a row pays to be there, on top of its cost
+    sizes: Int64[D1]  # all its rows, in the network or not
     least: int
     most: int
 
@@ -98,13 +98,13 @@ def _find_or_enter(network: Network, slots: Array, group: int, key: int) -> int:
 
 @serial
 def _build(
-    pairs: Pairs,
+    pairs: Pairs[D1],
     scale: float,
-    labels: Array,
+    labels: Int32[D1],
     market: Market,
     network: Network,
     members: Members,
-    slots: Array,
+    slots: Int32[D1],
 ) -> tuple[int, int]:
     """Returns the numbers of members and of groups."""
     total = len(pairs.rows)
@@ -135,7 +135,7 @@ def _build(
 
 
 def build_network(
-    pairs: Pairs, exponent: int, labels: Array, market: Market
+    pairs: Pairs[D1], exponent: int, labels: Array, market: Market
 ) -> tuple[Network, Members]:
     """Costs are rounded down to multiples of 2**exponent, and each row takes its cheapest edge.
 

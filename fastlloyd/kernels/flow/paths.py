@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, Int64
 from ..runtime.compiler import expect, helper, inlined, serial
 from .arcs import HEAD, TAIL, Graph, make_graph, open_edge, refresh, spare_moves
 from .network import NONE, Market, Network, expect_network
@@ -29,21 +29,21 @@ _ROOM = 4
 class Box(NamedTuple):
     """The least and the greatest price allowed for each cluster."""
 
-    low: Array
-    high: Array
+    low: Int64[D1]
+    high: Int64[D1]
 
 
 class Trail(NamedTuple):
     """How a search came to each centre: from which one, and by a move between which edges."""
 
-    previous: Array
-    leaves: Array
-    joins: Array
+    previous: Int64[D1]
+    leaves: Int64[D1]
+    joins: Int64[D1]
 
 
 class _Search(NamedTuple):
-    distances: Array
-    reached: Array  # the centres with a distance; those that are settled come first
+    distances: Int64[D1]
+    reached: Int64[D1]  # the centres with a distance; those that are settled come first
     trail: Trail
 
 

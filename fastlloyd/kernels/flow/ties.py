@@ -9,28 +9,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, Array, Bool, Int32, Int64
 from ..runtime.compiler import expect, helper, serial
 from .network import NONE, Market, Members, Network, cheapest_edge, expect_network, priced
 from .paths import Trail, move_along
 
 
 class _Ties(NamedTuple):
-    tied: Array  # for each edge: whether it is one of several tight ones in its group
-    edges: Array  # those edges: centre c has edges[starts[c]:starts[c + 1]]
-    starts: Array
-    lowest: Array  # for each group: the first edge that a row of it may yet take
+    tied: Bool[D1]  # for each edge: whether it is one of several tight ones in its group
+    edges: Int64[D1]  # those edges: centre c has edges[starts[c]:starts[c + 1]]
+    starts: Int64[D1]
+    lowest: Int64[D1]  # for each group: the first edge that a row of it may yet take
 
 
 class _Search(NamedTuple):
-    origins: Array  # the centre at which each one's stretch of the path begins, or NONE
-    queue: Array
+    origins: Int64[D1]  # the centre at which each one's stretch of the path begins, or NONE
+    queue: Int64[D1]
     trail: Trail
 
 
 @serial
 def _label_untied(
-    network: Network, members: Members, market: Market, labels: Array, tied: Array, waiting: Array
+    network: Network,
+    members: Members,
+    market: Market,
+    labels: Int32[D1],
+    tied: Bool[D1],
+    waiting: Bool[D1],
 ) -> None:
     """Label each row with its cheapest centre, and mark the edges and members that are tied."""
     expect_network(network, market)
@@ -104,7 +109,12 @@ def _make_way(network: Network, market: Market, ties: _Ties, search: _Search, ta
 
 @serial
 def _label_tied(
-    network: Network, members: Members, market: Market, ties: _Ties, search: _Search, labels: Array
+    network: Network,
+    members: Members,
+    market: Market,
+    ties: _Ties,
+    search: _Search,
+    labels: Int32[D1],
 ) -> None:
     k = len(market.prices)
     expect_network(network, market)

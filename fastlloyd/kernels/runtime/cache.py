@@ -1,14 +1,14 @@
 """An on-disk cache of compiled kernels that is never stale and never in the way.
 
 Each entry is one file, written atomically, named by a hash of all that shaped the code, and
-opening with a checksum. Whatever is missing, damaged or in doubt is compiled again.
+opening with a checksum. Whatever is missing, damaged or in doubt is compiled again. The entries
+that come with the package are found by the same names, so they cannot be stale either.
 """
 
 import contextlib
 import hashlib
 import os
-import sys
-import uuid
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import llvmlite
@@ -18,6 +18,8 @@ from numba import config
 from .internals import user_cache_folder
 
 PACKAGE = Path(__file__).resolve().parents[2]
+#: Where the build puts entries. Nothing else writes there.
+SHIPPED = PACKAGE / "compiled"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -25,6 +27,10 @@ def shapes_compiled_code(path: Path) -> bool:
     """Whether a source file defines compiled functions, or constants that they may read."""
     top = path.relative_to(PACKAGE).parts[0]
     return top in ("kernels", "arrays.py") or b"runtime.compiler import" in path.read_bytes()
+
+
+def kernel_sources() -> list[Path]:
+    return sorted(filter(shapes_compiled_code, filter(Path.is_file, PACKAGE.rglob("*.py"))))
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
@@ -48,17 +54,18 @@ class KernelCache:
     """The entries for the source as it is when this is made, which is as the package loads."""
 
     def __init__(self) -> None:
-        sources = sorted(filter(shapes_compiled_code, filter(Path.is_file, PACKAGE.rglob("*.py"))))
+        sources = kernel_sources()
         self._stamps = {path: _stamp(path) for path in sources}
-        tools = sys.version, numba.__version__, llvmlite.__version__
+        # An extension's suffix names the system and the binary interface of this Python.
+        tools = EXTENSION_SUFFIXES[0], numba.__version__, llvmlite.__version__
         options = config.OPT, config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT
         digest = hashlib.sha256(repr((tools, options)).encode())
         for path in sources:
             digest.update(path.read_bytes())
         self._folder_name = f"fastlloyd-{digest.hexdigest()[:20]}"
 
-    def _folders(self) -> list[Path]:
-        """Where entries are looked for. New ones go to the first that is writable.
+    def _folders(self, *roots: Path) -> list[Path]:
+        """Those in ``roots``, and then the cache's own. New entries go to the first writable one.
 
         There is nowhere if the source cannot be read, or has changed: modules that load later
         may then hold other code than the hash stands for.
@@ -66,14 +73,14 @@ class KernelCache:
         if not self._stamps or any(_stamp(path) != old for path, old in self._stamps.items()):
             return []
         if config.CACHE_DIR:
-            roots = [Path(config.CACHE_DIR)]
+            roots += (Path(config.CACHE_DIR),)
         else:
-            roots = [PACKAGE / "__pycache__", user_cache_folder()]
+            roots += PACKAGE / "__pycache__", user_cache_folder()
         return [root / self._folder_name for root in roots if root.is_absolute()]
 
     def read(self, name: str, key: str) -> bytes | None:
         file_name = _file_name(name, key)
-        for folder in self._folders():
+        for folder in self._folders(SHIPPED):
             with contextlib.suppress(OSError):
                 entry = (folder / file_name).read_bytes()
                 checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
@@ -84,7 +91,7 @@ class KernelCache:
     def write(self, name: str, key: str, payload: bytes) -> None:
         file_name = _file_name(name, key)
         for folder in self._folders():
-            draft = folder / f".{uuid.uuid4().hex}"
+            draft = folder / f".{os.urandom(16).hex()}"
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 draft.write_bytes(_checksum(file_name, payload) + payload)

@@ -5,16 +5,18 @@ Python calls a :func:`serial` or :func:`parallel` kernel, and kernels call routi
 """
 
 import functools
+import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from llvmlite import ir
-from numba import config, njit, prange, types
+from numba import config, prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from .cache import KernelCache
-from .internals import Failure, Routine, attach_cache, c_address, lower_routine
+from .internals import CachedDispatcher, Failure, Routine, lower_routine
+from .signatures import argument_types
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,9 +30,17 @@ _KERNEL_OPTIONS = {
 _CACHE = KernelCache()
 _I64 = ir.IntType(64)
 _WORKER = ir.FunctionType(ir.VoidType(), [_I64, _I64])  # (job address, worker)
-_FAN_OUT = ir.FunctionType(ir.VoidType(), [_I64] * 3)  # (worker function, job address, workers)
+_FAN_OUT = ir.FunctionType(ir.VoidType(), [_I64] * 4)  # as _fan_out
 #: The fields of a job, which all its workers share.
 _QUEUES, _ARGUMENTS, _FAILURE = range(3)
+#: Each worker has a row of ``queues``, which fills cache lines of its own.
+QUEUE_WIDTH = 16
+#: In that row: its next task, the end of its share, and in nanoseconds its CPU time. The first row
+#: also has the whole launch's time, and the greatest CPU time.
+NEXT, STOP, _BUSY, WALL, BUSIEST = range(5)
+#: Windows has neither, and then every time is 0.
+_WALL_CLOCK = getattr(time, "CLOCK_MONOTONIC", -1)
+_CPU_CLOCK = getattr(time, "CLOCK_THREAD_CPUTIME_ID", -1)
 
 
 def _widened(argument: Any) -> Any:
@@ -76,17 +86,35 @@ def _refuse_to_interpret(*_: Any) -> None:
     )
 
 
-def _compile(entry: Callable[..., Any], named_after: Callable[..., Any], **options: Any) -> Any:
+class Kernel(NamedTuple):
+    name: str
+    dispatcher: Any
+    #: The types of the dispatcher's arguments, for each way in which the package calls it.
+    signatures: Callable[[], list[tuple[Any, ...]]]
+
+    def compile(self) -> None:
+        for signature in self.signatures():
+            self.dispatcher.compile(signature)
+
+
+#: Of the modules imported so far.
+KERNELS: list[Kernel] = []
+
+
+def _compile(
+    entry: Callable[..., Any], named_after: Callable[..., Any], signatures: Any, **options: Any
+) -> Any:
     if config.DISABLE_JIT:
         return _refuse_to_interpret
-    dispatcher = njit(**options)(entry)
-    attach_cache(dispatcher, named_after, _CACHE)
+    dispatcher = CachedDispatcher(entry, named_after, _CACHE, **_KERNEL_OPTIONS | options)
+    name = f"{named_after.__module__}.{named_after.__name__}"
+    KERNELS.append(Kernel(name, dispatcher, signatures))
     return dispatcher
 
 
-def serial(function: F) -> F:
+def serial(function: F, **options: Any) -> F:
     """Compile a function that Python calls on one thread."""
-    return _compile(function, function, **_KERNEL_OPTIONS)
+    return _compile(function, function, lambda: argument_types(function), **options)
 
 
 @intrinsic
@@ -97,12 +125,44 @@ def _call_worker(_: Any, function: Any, job: Any, worker: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
-def _fan_out(function: int, job: int, workers: int) -> None:
+@intrinsic
+def _nanoseconds(_: Any, clock: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _CPU_CLOCK < 0:
+            return _I64(0)
+        reading, c_int = cgutils.alloca_once(builder, ir.ArrayType(_I64, 2)), ir.IntType(32)
+        kind = ir.FunctionType(c_int, [c_int, reading.type])
+        read = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(read, [args[0], reading])
+        seconds, rest = cgutils.unpack_tuple(builder, builder.load(reading))
+        return builder.add(builder.mul(seconds, _I64(10**9)), rest)
+
+    return types.int64(types.int32), generate
+
+
+@intrinsic
+def _queue_of(_: Any, queues: Any, worker: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.inttoptr(args[0], _I64.as_pointer())
+        return builder.gep(start, [builder.mul(args[1], _I64(QUEUE_WIDTH))])
+
+    return types.CPointer(types.int64)(types.int64, types.int64), generate
+
+
+def _fan_out(function: int, job: int, workers: int, queues: int) -> None:
+    """All but ``workers`` are addresses."""
+    launched = _nanoseconds(_WALL_CLOCK)
     for worker in prange(workers):
+        began = _nanoseconds(_CPU_CLOCK)
         _call_worker(function, job, worker)
+        _queue_of(queues, worker)[_BUSY] = _nanoseconds(_CPU_CLOCK) - began
+    first = _queue_of(queues, 0)
+    first[WALL] = _nanoseconds(_WALL_CLOCK) - launched
+    for other in range(workers):
+        first[BUSIEST] = max(first[BUSIEST], _queue_of(queues, other)[_BUSY])
 
 
-_compiled_fan_out = _compile(_fan_out, _fan_out, parallel=True)
+_compiled_fan_out: Any = serial(_fan_out, parallel=True, no_cfunc_wrapper=False)
 
 
 @functools.cache
@@ -110,7 +170,7 @@ def fan_out_address() -> int:
     """The address of the parallel loop. Asking for it starts Numba's threads."""
     if config.DISABLE_JIT:
         _refuse_to_interpret()
-    return c_address(_compiled_fan_out, (types.int64,) * 3)
+    return _compiled_fan_out.c_address(*argument_types(_fan_out))
 
 
 @intrinsic
@@ -123,14 +183,14 @@ def _claim(_: Any, counters: Any, offset: Any) -> Any:
 
 
 def _next_task(queues: Any, owner: int, worker: int) -> tuple[int, int]:
-    """Claim a task, or -1, and say whose it was. A row of ``queues`` starts with (next, stop).
+    """Claim a task, or -1, and say whose it was.
 
     A worker does its own share first, which is still in its caches, and then helps the others.
     """
     while True:
-        if queues[owner, 0] < queues[owner, 1]:
-            task = _claim(queues, owner * queues.shape[1])
-            if task < queues[owner, 1]:
+        if queues[owner, NEXT] < queues[owner, STOP]:
+            task = _claim(queues, owner * QUEUE_WIDTH + NEXT)
+            if task < queues[owner, STOP]:
                 return task, owner
         owner = (owner + 1) % len(queues)
         if owner == worker:
@@ -185,7 +245,6 @@ def parallel(function: Callable[..., None]) -> Any:
     def spread(_: Any, fan_out: Any, workers: Any, queues: Any, args: Any) -> Any:
         kernel = lower_routine(function, True, (types.int64, types.int64, *args))
         claim = lower_routine(_next_task, True, (queues, types.int64, types.int64))
-        kernel.seal()
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
             fan_out, workers, queues, args = values
@@ -198,7 +257,9 @@ def parallel(function: Callable[..., None]) -> Any:
                     builder.call(worker, [address, workers])
                 with together:
                     loop = builder.inttoptr(fan_out, _FAN_OUT.as_pointer())
-                    builder.call(loop, [builder.ptrtoint(worker, _I64), address, workers])
+                    rows = context.make_array(signature.args[2])(context, builder, queues).data
+                    code, rows = builder.ptrtoint(worker, _I64), builder.ptrtoint(rows, _I64)
+                    builder.call(loop, [code, address, workers, rows])
             _failure_of(context, builder, job).reraise()
 
         return types.void(fan_out, workers, queues, args), generate
@@ -207,5 +268,9 @@ def parallel(function: Callable[..., None]) -> Any:
         """With ``fan_out`` 0, work on this thread as worker number ``workers``."""
         spread(fan_out, workers, queues, args)
 
+    def signatures() -> list[tuple[Any, ...]]:
+        own = (types.BaseTuple.from_types(given[2:]) for given in argument_types(function))
+        return [(types.int64, types.int64, types.int64[:, ::1], args) for args in own]
+
     launch.__qualname__ = f"{function.__module__}.{function.__qualname__}_launch"
-    return _compile(launch, function, **_KERNEL_OPTIONS)
+    return _compile(launch, function, signatures)

@@ -18,8 +18,9 @@ import numba
 import numpy as np
 from numba import config
 
-from .compiler import fan_out_address
+from .compiler import BUSIEST, NEXT, QUEUE_WIDTH, STOP, WALL, fan_out_address
 from .limits import host_limit
+from .pace import Pace, Timing
 
 #: Below this many cycles, waking other threads costs more than they save.
 WORTH_SHARING = 60_000
@@ -32,13 +33,17 @@ MOST_THREADS = max(os.cpu_count() or 1, 32)
 _JOBS_AHEAD = 4
 
 T = TypeVar("T")
+#: The workers' queues, and the kernel's own arguments.
+_Job = tuple[Any, tuple[Any, ...]]
 _IMPORTED_BY = os.getpid()
 _PF_FORKNOEXEC = 0x40
+_PACE = Pace()
 
 
 def read_system_file(path: Path) -> str:
+    """They may hold names in any encoding, even cut off in the middle of a letter."""
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
 
@@ -91,10 +96,10 @@ def _prange_is_safe() -> bool:
 
 @functools.lru_cache(256)
 def _share_out(first: int, count: int, workers: int) -> Any:
-    """Each worker's range of tasks, on a cache line of its own."""
+    """Each worker's range of tasks."""
     edges = first + np.arange(workers + 1) * count // workers
-    queues = np.zeros((workers, 16), np.int64)
-    queues[:, 0], queues[:, 1] = edges[:-1], edges[1:]
+    queues = np.zeros((workers, QUEUE_WIDTH), np.int64)
+    queues[:, NEXT], queues[:, STOP] = edges[:-1], edges[1:]
     return queues
 
 
@@ -111,40 +116,46 @@ class Team:
         if cycles < WORTH_SHARING:
             kernel(0, 0, _share_out(0, tasks, 1).copy(), args)
             return
-        workers = max(min(self.size, tasks), 1)
-        step = max(workers, int(tasks * workers * SLICE / (cycles + 1)), 1)
-        for first in range(0, tasks, step):
-            job = _share_out(first, min(step, tasks - first), workers).copy(), args
+        first = 0
+        while first < tasks:
+            threads = _PACE.allow(self.size)
+            workers = min(threads, tasks)
+            count = min(max(workers, int(tasks * workers * SLICE / cycles)), tasks - first)
+            job = _share_out(first, count, workers).copy(), args
             if workers == 1:
                 kernel(0, 0, *job)
             elif _prange_is_safe():
-                self._on_numba_threads(kernel, workers, job)
+                self._on_numba_threads(kernel, threads, workers, job)
             else:
                 self._on_python_threads(kernel, workers, job)
+            first += count
 
     @functools.cached_property
-    def _numba_threads_to_set(self) -> int | None:
-        """OpenMP ends and starts threads when their number changes, so it is always the team's."""
-        wanted = min(self.size, config.NUMBA_NUM_THREADS)
-        return None if wanted == numba.get_num_threads() else wanted
+    def _hosts_numba_threads(self) -> int:
+        return int(numba.get_num_threads())
 
-    def _on_numba_threads(self, kernel: Any, workers: int, job: tuple[Any, ...]) -> None:
-        if self._numba_threads_to_set is None:
-            kernel(fan_out_address(), workers, *job)
-            return
-        before = numba.get_num_threads()  # local to the calling thread
+    def _on_numba_threads(self, kernel: Any, threads: int, workers: int, job: _Job) -> None:
+        """OpenMP ends and starts threads when their number changes, so it ignores ``workers``."""
+        before = threads = min(threads, config.NUMBA_NUM_THREADS)
         try:
-            numba.set_num_threads(self._numba_threads_to_set)
+            if threads != self._hosts_numba_threads:
+                before = numba.get_num_threads()  # local to the calling thread
+                numba.set_num_threads(threads)
             kernel(fan_out_address(), workers, *job)
         finally:
-            numba.set_num_threads(before)
+            if threads != before:
+                numba.set_num_threads(before)
+        if workers <= threads:  # or some had to wait their turn
+            queues = job[0]
+            _PACE.record(threads, Timing(queues.item(WALL) * 1e-9, queues.item(BUSIEST) * 1e-9))
 
-    def _on_python_threads(self, kernel: Any, workers: int, job: tuple[Any, ...]) -> None:
+    def _on_python_threads(self, kernel: Any, workers: int, job: _Job) -> None:
         if self._pool is None or self._pool[0] != os.getpid():
             self._pool = os.getpid(), ThreadPoolExecutor(self.size - 1, "fastlloyd")
         others = [self._pool[1].submit(kernel, 0, worker, *job) for worker in range(1, workers)]
         try:
             kernel(0, 0, *job)
+            others = [other for other in others if not other.cancel()]  # no task is left for them
             wait(others)
         finally:
             wait(others)  # even after Ctrl-C: they are reading the caller's memory

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, D2, D3, Array, Float32, Float64, aligned, ceil_div, round_up
 from ..exact.measure import row_buffers
 from ..exact.rows import (
     FLOAT32,
@@ -259,10 +259,10 @@ def _update(
     size: int,
     screen: Screen,
     table: Table,
-    centers: Array,
+    centers: Float64[D2],
     first_time: bool,
-    ratios: Array,
-    buffers: Array,
+    ratios: Float32[D1],
+    buffers: Float64[D3],
 ) -> None:
     k, d = centers.shape
     expect((table.exact.shape == centers.shape) & (d == screen.d) & (len(table.codes) == k))

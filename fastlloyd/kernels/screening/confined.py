@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned
+from ...arrays import D1, Array, Int32, Int64, aligned
 from ..exact.grouping import group_by
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
@@ -34,8 +34,8 @@ UNLABELLED = -1
 class Choices(NamedTuple):
     """The rows of cell ``c`` choose among ``centers[starts[c]:starts[c + 1]]``."""
 
-    starts: Array  # int64
-    centers: Array  # int32
+    starts: Int64[D1]
+    centers: Int32[D1]
 
     @property
     def counts(self) -> Array:
@@ -62,14 +62,14 @@ def rows_of(table: Array) -> Choices:
 class Grouping(NamedTuple):
     """Panels that each hold rows of one cell. A cell with no choices has none."""
 
-    order: Array  # the row in each lane; a cell's last row fills up its last panel
-    cells: Array  # of each panel
-    sizes: Array  # the lanes of each panel that are not filling
+    order: Int32[D1]  # the row in each lane; a cell's last row fills up its last panel
+    cells: Int32[D1]  # of each panel
+    sizes: Int32[D1]  # the lanes of each panel that are not filling
 
 
 @parallel
 def _fill(
-    task: int, worker: int, size: int, rows: Array, firsts: Array, grouping: Grouping
+    task: int, worker: int, size: int, rows: Int32[D1], firsts: Int64[D1], grouping: Grouping
 ) -> None:
     expect((len(grouping.order) == len(firsts) * LANES) & (len(grouping.sizes) == len(firsts)))
     for p in range(task * size, min(task * size + size, len(firsts))):
@@ -122,7 +122,7 @@ def _label(
     choices: Choices,
     table: Table,
     arena: Arena,
-    labels: Array,
+    labels: Int32[D1],
 ) -> None:
     expect(fit_together(panels, table) & (len(labels) == len(grouping.cells) * LANES))
     work = workspace(arena, worker)
@@ -151,7 +151,9 @@ def label_confined(
 
 
 @parallel
-def _spread_out(task: int, worker: int, size: int, order: Array, labels: Array, out: Array) -> None:
+def _spread_out(
+    task: int, worker: int, size: int, order: Int32[D1], labels: Int32[D1], out: Int32[D1]
+) -> None:
     expect(len(labels) == len(order))
     for lane in range(task * size * LANES, min((task + 1) * size * LANES, len(order))):
         if labels[lane] != UNLABELLED:

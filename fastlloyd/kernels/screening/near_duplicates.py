@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import CACHE_LINE, Array, aligned
+from ...arrays import CACHE_LINE, D1, D3, Array, Float32, Float64, Int32, Int64, aligned
 from ..exact.grouping import group_by
 from ..exact.measure import row_buffers
 from ..exact.rows import WIDTH, Rows, distance, expect_buffers, expect_rows, read_row, row_address
@@ -41,8 +41,8 @@ class Search(NamedTuple):
     rows: Rows
     screen: Screen  # around zero: a task shifts its rows itself
     limit: float  # a squared distance
-    order: Array  # the open rows, by cluster and then in order
-    representatives: Array  # for each row, the one that claimed it, or itself
+    order: Int32[D1]  # the open rows, by cluster and then in order
+    representatives: Int64[D1]  # for each row, the one that claimed it, or itself
 
 
 class Tasks(NamedTuple):
@@ -51,10 +51,10 @@ class Tasks(NamedTuple):
     If ``start`` is ``first``, the task is to settle a head.
     """
 
-    first: Array
-    settled: Array
-    start: Array
-    stop: Array
+    first: Int64[D1]
+    settled: Int64[D1]
+    start: Int64[D1]
+    stop: Int64[D1]
 
 
 class Head(NamedTuple):
@@ -158,7 +158,13 @@ def _claim(search: Search, head: Head, work: Work, start: int, stop: int, open_l
 
 @parallel
 def _claim_rows(
-    task: int, worker: int, search: Search, tasks: Tasks, codes: Array, buffers: Array, arena: Arena
+    task: int,
+    worker: int,
+    search: Search,
+    tasks: Tasks,
+    codes: Float32[D3],
+    buffers: Float64[D3],
+    arena: Arena,
 ) -> None:
     rows, room = search.rows, codes.shape[1] - LANES
     first, settled = tasks.first[task], tasks.settled[task]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, D3, Array, Float64, Int32, Int64
 from ..exact.grouping import group_by
 from ..exact.measure import row_buffers
 from ..exact.rows import (
@@ -68,11 +68,11 @@ def _bisect(
     task: int,
     worker: int,
     rows: Rows,
-    starts: Array,
+    starts: Int64[D1],
     leaf: int,
-    order: Array,
-    buffers: Array,
-    key_buffers: Array,
+    order: Int32[D1],
+    buffers: Float64[D3],
+    key_buffers: Float64[D2],
 ) -> None:
     """Halve one group again and again, cutting only at multiples of ``leaf``."""
     expect_rows(rows)

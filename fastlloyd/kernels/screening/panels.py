@@ -1,11 +1,11 @@
 """Panels of coded rows, stored or coded as they are read, and the scratch memory to work on one."""
 
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, D2, Array, Float32, Int32, Int64, aligned, ceil_div, round_up
 from ..exact.rows import NATURAL, WIDTH, Rows, prefetch_row, row_address
 from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
@@ -29,9 +29,9 @@ _NO_CODES = np.empty((0, 0), np.float32)
 class Panels(NamedTuple):
     rows: Rows
     screen: Screen
-    order: Array  # the row in each lane, padded to whole panels; empty for the natural order
-    codes: Array  # (panels, words * LANES); with no panels, rows are coded as they are read
-    row_codes: Array  # (rows, words), to fill panels from instead; or with no rows
+    order: Int32[D1]  # the row in each lane, padded to whole panels; empty for the natural order
+    codes: Float32[D2]  # (panels, words * LANES); with no panels, rows are coded as they are read
+    row_codes: Float32[D2]  # (rows, words), to fill panels from instead; or with no rows
 
 
 class Work(NamedTuple):
@@ -61,9 +61,9 @@ class Work(NamedTuple):
 class Arena(NamedTuple):
     """Scratch memory for each worker."""
 
-    memory: Array
-    starts: Work  # where each buffer starts in a worker's memory, in words
-    tally: Array
+    memory: Float32[D2]
+    starts: Annotated[Work, int]  # where each buffer starts in a worker's memory, in words
+    tally: Int64[D2]
     room: int  # for this many listed centres
     scored: int  # and this many centres' scores
 
@@ -240,7 +240,7 @@ def make_panels(
 
 @parallel
 def _code_rows(
-    task: int, worker: int, size: int, rows: Rows, screen: Screen, arena: Arena, out: Array
+    task: int, worker: int, size: int, rows: Rows, screen: Screen, arena: Arena, out: Float32[D2]
 ) -> None:
     expect((out.shape == (rows.n, screen.words)) & (rows.d == screen.d))
     x = workspace(arena, worker).row

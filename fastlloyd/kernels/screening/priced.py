@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import D1, D2, Array, Float32, Float64, Int32
 from ..exact.rows import distance, prefetch_row, read_row
 from ..flow.network import Pairs
 from ..runtime.compiler import expect, helper, inlined, parallel
@@ -50,27 +50,27 @@ LOW, HIGH, FOUND = range(3)
 class Quote(NamedTuple):
     """For each centre, padded to a multiple of 16."""
 
-    prices: Array
-    reaches: Array
-    before: Array  # its price in the last pass
-    drifts: Array  # at least how far it has moved since
+    prices: Float64[D1]
+    reaches: Float64[D1]
+    before: Float64[D1]  # its price in the last pass
+    drifts: Float64[D1]  # at least how far it has moved since
     dearest: float  # the greatest size of any of those prices
 
 
 class Cohorts(NamedTuple):
     size: int  # in panels
-    gaps: Array  # (cohorts, centres padded to a multiple of 16), float32
+    gaps: Float32[D2]  # (cohorts, centres padded to a multiple of 16)
     unit: float  # the cost that a stored gap of 1 stands for
-    cheapest: Array  # each lane's centre in the last pass
-    roots: Array  # at least the root of its distance to that centre
-    weights: Array  # of each lane, or empty
+    cheapest: Int32[D1]  # each lane's centre in the last pass
+    roots: Float64[D1]  # at least the root of its distance to that centre
+    weights: Float64[D1]  # of each lane, or empty
 
 
 class Findings(NamedTuple):
-    labels: Array  # each row's cheapest centre
-    pairs: Pairs  # (workers, room) each: those wanted, of the rows that have several
-    sums: Array  # (workers, 16): LOW, HIGH and FOUND. Pairs beyond the room are only counted
-    costs: Array  # (workers, centres), for scratch
+    labels: Int32[D1]  # each row's cheapest centre
+    pairs: Pairs[D2]  # (workers, room) each: those wanted, of the rows that have several
+    sums: Float64[D2]  # (workers, 16): LOW, HIGH and FOUND. Pairs beyond the room are only counted
+    costs: Float64[D2]  # (workers, centres), for scratch
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned
+from ...arrays import D1, D2, D4, Array, Float32, Float64, Int32, aligned
 from ..exact.rows import Rows, distance, read_row
 from ..exact.sorting import sort_by_distance
 from ..runtime.compiler import expect, helper, inlined, parallel
@@ -43,16 +43,16 @@ _BISECTIONS = 14
 
 
 class Ranking(NamedTuple):
-    labels: Array  # (n, m), int32
-    distances: Array  # (n, m), or (0, m) if they are not wanted
+    labels: Int32[D2]  # (n, m)
+    distances: Float64[D2]  # (n, m), or (0, m) if they are not wanted
 
 
 class _Buffers(NamedTuple):
     """For each worker."""
 
-    piles: Array  # (workers, piles, 2, LANES): the best score, and its centre's error
-    names: Array  # a row's candidates, and as much room again to sort them
-    distances: Array
+    piles: Float32[D4]  # (workers, piles, 2, LANES): the best score, and its centre's error
+    names: Int32[D2]  # a row's candidates, and as much room again to sort them
+    distances: Float64[D2]
 
 
 @inlined
@@ -187,7 +187,7 @@ def _rank_sifted(
     task: int,
     worker: int,
     size: int,
-    search: tuple[Panels, Sieves, Array],
+    search: tuple[Panels, Sieves, Float32[D1]],
     table: Table,
     arena: Arena,
     buffers: _Buffers,

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, ceil_div, round_up
+from ...arrays import D1, D2, D3, Array, Float32, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..exact.measure import row_buffers
 from ..exact.rows import Rows, distance, expect_buffers, expect_rows, read_row
 from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, at, load, load_first, stack, store
-from ..simd.target import FEATURES, LANES, NEON
+from ..simd.target import FUSED, LANES
 from ..simd.transpose import SIDE, transpose_codes
 from ..simd.vector import (
     bits,
@@ -43,7 +43,6 @@ _PIECE_ROWS = 128 * LANES
 #: Centres that are scored together.
 _GROUP = 4
 _SQUARE, _TURNED = SIDE * SIDE, SIDE * LANES
-_FUSED = NEON or "fma" in FEATURES
 #: The columns of a piece, which is one task's part of a run.
 RUN, _FIRST, _STOP, _PANEL = range(4)
 
@@ -59,10 +58,10 @@ _SLACK = _Slack()
 
 class CodedRuns(NamedTuple):
     rows: Rows
-    pieces: Array
-    origins: Array  # (runs, d)
+    pieces: Int64[D2]
+    origins: Float64[D2]  # (runs, d)
     scale: float
-    panels: Array  # (panels, d, LANES); a piece's last row fills up its last panel
+    panels: Float32[D3]  # (panels, d, LANES); a piece's last row fills up its last panel
 
 
 def _cut_into_pieces(starts: Array) -> tuple[Array, int]:
@@ -110,7 +109,7 @@ def _code_panel(
 
 
 @parallel
-def _code_rows(task: int, worker: int, runs: CodedRuns, buffers: Array) -> None:
+def _code_rows(task: int, worker: int, runs: CodedRuns, buffers: Float64[D3]) -> None:
     expect_buffers(buffers, worker, SIDE, runs.rows.d)
     run, first, stop, panel = _open_piece(runs, task)
     for start in range(first, stop, LANES):
@@ -156,7 +155,7 @@ class _Best(NamedTuple):
 
 @inlined
 def _multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    return fma(a, b, c) if _FUSED else a * b + c
+    return fma(a, b, c) if FUSED else a * b + c
 
 
 @inlined
@@ -234,11 +233,11 @@ def _label(
     task: int,
     worker: int,
     runs: CodedRuns,
-    centers: Array,
+    centers: Float64[D3],
     slack: _Slack,
-    tables: Array,
-    buffers: Array,
-    labels: Array,
+    tables: Float32[D2],
+    buffers: Float64[D3],
+    labels: Int32[D1],
 ) -> None:
     count, k, d = centers.shape
     expect((count == len(runs.origins)) & (d == runs.rows.d) & (len(labels) == runs.rows.n))

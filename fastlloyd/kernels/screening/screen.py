@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, ceil_div, round_up
+from ...arrays import D1, D2, Array, Float32, Float64, Int32, Int64, ceil_div, round_up
 from ..exact.rows import UINT8, WIDTH
 from ..runtime.compiler import inlined
 from ..simd.dots import STINT_COLUMNS
@@ -55,12 +55,12 @@ class Screen(NamedTuple):
     d: int
     header: int
     words: int  # header included
-    origin: Array
+    origin: Float64[D1]
     gain: float
     step: float  # the integer screen's step for every row, or 0 to fit one to each row
     slack: float  # relative error allowed in any distance
-    wide: Array  # the integer screen's wide columns
-    biases: Array  # int32: for each column, what a row's byte adds to its level
+    wide: Int64[D1]  # the integer screen's wide columns
+    biases: Int32[D1]  # for each column, what a row's byte adds to its level
     stints: int = 0  # or 0 for a tile that widens every sum
     longest: float = 0.0  # in steps, the greatest length of half a stint of a row
     verbatim: int = -1  # the kind of rows, if any, whose bytes serve as their codes' bytes
@@ -138,8 +138,9 @@ def inward(length: Lanes) -> Lanes:
 class Table(NamedTuple):
     """The centres, exact and coded."""
 
-    exact: Array
-    codes: Array
-    remainders: Array  # codes of what ``codes`` leave out, where rows are coded exactly; or no rows
-    drift: Array  # at least how far each moved in the last update; 0 only if not at all
-    worst: Array  # over the centres, the greatest ERROR and the greatest ERROR / length
+    exact: Float64[D2]
+    codes: Float32[D2]
+    #: codes of what ``codes`` leave out, where rows are coded exactly; or no rows
+    remainders: Float32[D2]
+    drift: Float32[D1]  # at least how far each moved in the last update; 0 only if not at all
+    worst: Float32[D1]  # over the centres, the greatest ERROR and the greatest ERROR / length

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Array, aligned, round_up
+from ...arrays import D1, Array, Int32, aligned, round_up
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at
@@ -29,7 +29,7 @@ def panel_cycles(screen: Screen, k: int) -> float:
 
 @parallel
 def _label(
-    task: int, worker: int, size: int, panels: Panels, table: Table, arena: Arena, labels: Array
+    task: int, worker: int, size: int, panels: Panels, table: Table, arena: Arena, labels: Int32[D1]
 ) -> None:
     work, k = workspace(arena, worker), len(table.exact)
     expect(fit_together(panels, table) & (k <= arena.room))

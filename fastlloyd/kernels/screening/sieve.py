@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, round_up
+from ...arrays import D2, D3, Float32, Int32, aligned, round_up
 from ..runtime.compiler import expect, inlined
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, append_bits, at, load, stack, store
@@ -37,8 +37,8 @@ class Sieves(NamedTuple):
     """The memory of each worker's :class:`Sieve`."""
 
     sketches: Sketches
-    panels: Array
-    least: Array
+    panels: Int32[D2]
+    least: Float32[D3]
 
 
 def make_sieves(team: Team, sketches: Sketches) -> Sieves:

@@ -12,11 +12,11 @@ so the code's error counts too. Wide columns are axes of their own, and come fir
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, aligned, round_up
+from ...arrays import D1, D2, D3, Array, Float32, Float64, Int32, Shaped, aligned, round_up
 from ..exact.rows import view_rows
 from ..runtime.compiler import expect, helper, parallel
 from ..runtime.limits import serial_blas
@@ -44,10 +44,10 @@ _WIDE_SQUARES = 2 * CENTER_LEVELS**2
 class Sketcher(NamedTuple):
     """How to sketch the codes of one screen."""
 
-    axes: Array  # in bundles: the bytes of each component, and zeros for the last
-    offsets: Array  # what the rows' bias adds to each axis's product
-    middles: Array  # of the box, in whole steps
-    units: Array  # the factor of each of the ``axes`` in A
+    axes: Int32[D2]  # in bundles: the bytes of each component, and zeros for the last
+    offsets: Int32[D1]  # what the rows' bias adds to each axis's product
+    middles: Float32[D1]  # of the box, in whole steps
+    units: Float64[D1]  # the factor of each of the ``axes`` in A
     step: float
     wide_levels: int  # how far the box reaches in a wide column
 
@@ -148,14 +148,21 @@ class Sketches(NamedTuple):
     """Of the centres, padded to a multiple of ``SIFTED`` with copies of the last."""
 
     sketcher: Sketcher
-    codes: Array  # (bundles, words, BUNDLE)
-    terms: Array  # -|c|² / 2, rounded up, less what the rows' bias adds to x·c
-    errors: Array
+    codes: Annotated[Shaped[D3], CENTER_LANE]  # (bundles, words, BUNDLE)
+    #: -|c|² / 2, rounded up, less what the rows' bias adds to x·c
+    terms: Annotated[Shaped[D1], CENTER_LANE]
+    errors: Float32[D1]
 
 
 @parallel
 def _sketch_centers(
-    task: int, worker: int, size: int, panels: Panels, arena: Arena, buffers: Array, out: Sketches
+    task: int,
+    worker: int,
+    size: int,
+    panels: Panels,
+    arena: Arena,
+    buffers: Int32[D2],
+    out: Sketches,
 ) -> None:
     (bundles, words, lanes), sketcher = out.codes.shape, out.sketcher
     expect((lanes == BUNDLE) & (LANE_BYTES * words == len(sketcher.axes)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, ceil_div, round_up
+from ...arrays import D1, D2, Array, Float32, Int8, Int32, ceil_div, round_up
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, at, load, store
@@ -36,9 +36,9 @@ from .sweep import GAPS, NOTHING, forget_upper, list_owners, sweep
 class Findings(NamedTuple):
     """In the panels' order."""
 
-    labels: Array  # the guesses, and then the nearest centres
-    upper: Array  # before a survey, how far to look; or ``FAR``, as it must be with gaps
-    gaps: Array  # the bytes of each cohort's; with no rows, they are not wanted
+    labels: Int32[D1]  # the guesses, and then the nearest centres
+    upper: Float32[D1]  # before a survey, how far to look; or ``FAR``, as it must be with gaps
+    gaps: Int8[D2]  # the bytes of each cohort's; with no rows, they are not wanted
     span: int  # the panels that share a row of gaps
     quantum: float = 0.0  # of coarse gaps, which are the only kind that a survey finds
     leeway: float = 0.0  # a centre is scored if its gap may be below this share of the uppers
