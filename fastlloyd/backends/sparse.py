@@ -14,6 +14,7 @@ from ..arrays import Array
 from ..data.checks import (
     LARGEST,
     SMALLEST,
+    RowError,
     as_choice,
     as_numbers,
     check_magnitude,
@@ -75,8 +76,8 @@ class SparseSource(LocalSource):
         starts, columns, values, squares = self.rows
         self.blank = np.flatnonzero(squares < SMALLEST**2)
         for row in self.blank[self.X[self.blank].nonzero()[0]][:1]:
-            raise ValueError(
-                f"row {row} of X is shorter than {SMALLEST:g}, too short for metric='cosine'"
+            raise RowError(
+                f"row {row} of X is shorter than {SMALLEST:g}, too short for metric='cosine'", row
             )
         squares[self.blank] = 1
         self.rows = make_csr(

@@ -16,6 +16,7 @@ from ..algorithms import ALGORITHMS
 from ..algorithms.bounded import Assigner, Problem, ScreenedSieve, Sieve, SizeLimits, TabledSieve
 from ..algorithms.trimming import Trimmer
 from ..arrays import Array, aligned
+from ..data.checks import RowError
 from ..kernels.exact import csr, measure
 from ..kernels.exact.duplicates import NO_COPIES
 from ..kernels.exact.sums import Sums
@@ -52,10 +53,11 @@ class Steering(NamedTuple):
         if self.limits:
             self.limits.check(source.n, k)
         if self.limits and source.n_with_weight < source.n:
-            row = np.argmin(source.weights.values)
-            raise ValueError(
+            row = int(np.argmin(source.weights.values))
+            raise RowError(
                 f"{name} only rows with weight, but row {row} has sample_weight 0 or, with "
-                "metric='cosine', is empty: leave such rows out"
+                "metric='cosine', is empty: leave such rows out",
+                row,
             )
         return source
 

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -18,6 +19,22 @@ from .tables import Table, open_table
 #: Within this range, no weighted sum of squared distances leaves float64's.
 LARGEST, SMALLEST = 1e100, 1e-100
 MAX_ROWS, MAX_COLUMNS = 2**31 - 64, 2**20
+
+
+class RowError(ValueError):
+    """A fault of one row of the data. Whoever knows where that row came from can say so."""
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row  #: as the message has it
+
+    def naming(self, row: str) -> str:
+        """The message, with another name for the row."""
+        return re.sub(rf"row {self.row}( of X)?", row, str(self), count=1)
+
+
+def _about_row(message: str, name: str, row: int) -> ValueError:
+    return RowError(message, int(row)) if name == "X" else ValueError(message)
 
 
 def _is_readable(value: Any) -> bool:
@@ -96,19 +113,19 @@ def refuse_values(X: Array, name: str, first_row: int = 0, columns: Sequence[str
 
 
 def refuse_value(value: float, name: str, row: int, column: str | None = None) -> None:
-    if not math.isfinite(value):
-        raise ValueError(
-            f"{name} contains {'NaN' if math.isnan(value) else 'infinity'}{place(row, column)}"
+    fault = f"contains {'NaN' if math.isnan(value) else 'infinity'}{place(row, column)}"
+    if math.isfinite(value):
+        fault = (
+            f"has {value:g}{place(row, column)}, outside the supported range "
+            f"of -{LARGEST:g} to {LARGEST:g}; rescale it"
         )
-    raise ValueError(
-        f"{name} has {value:g}{place(row, column)}, outside the supported range "
-        f"of -{LARGEST:g} to {LARGEST:g}; rescale it"
-    )
+    raise _about_row(f"{name} {fault}", name, row)
 
 
 def refuse_direction(values: Array, name: str, row: int) -> None:
     cause = f"shorter than {SMALLEST:g}" if values.any() else "all zeros"
-    raise ValueError(f"row {row} of {name} is {cause}, so it has no direction for metric='cosine'")
+    message = f"row {row} of {name} is {cause}, so it has no direction for metric='cosine'"
+    raise _about_row(message, name, row)
 
 
 def check_magnitude(largest: float, name: str, centers: Array | None = None) -> None:

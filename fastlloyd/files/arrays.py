@@ -1,5 +1,7 @@
 """Reading arrays: .npy, .npz (dense or sparse), .fvecs and .bvecs."""
 
+from collections import Counter
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends.sparse import as_csr
-from ..data.blocks import IN_MEMORY_BYTES, blocks_of, collect
-from ..data.checks import MAX_COLUMNS, as_numbers, check_shape, is_sparse
+from ..data.blocks import IN_MEMORY_BYTES, block_rows, blocks_of, collect, map_blocks
+from ..data.checks import MAX_COLUMNS, as_numbers, check_shape, is_remote, is_sparse
 from ..extras import require
 from ..kernels.exact.rows import DTYPES
 from ..workflows.archive import DAMAGE, read_npz
@@ -19,6 +21,8 @@ from .wording import listed
 
 def _read_vectors(path: Path, dtype: np.dtype[Any]) -> Array:
     """Each row is its length, as an int32, and then its values."""
+    if not path.stat().st_size:
+        return np.empty(0, dtype)
     raw = np.memmap(path, np.uint8, "r")
     d = int(raw[:4].view("<i4")[0]) if len(raw) >= 4 else 0
     if not 0 < d <= MAX_COLUMNS or len(raw) % (4 + d * dtype.itemsize):
@@ -44,7 +48,7 @@ def _read_archive(path: Path, key: str | None) -> Any:
         matrix = require("scipy.sparse", "cli").load_npz(path)
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
-        return as_csr(matrix)
+        return as_csr(matrix) if matrix.shape[0] else matrix
     matrices = [name for name, array in arrays.items() if array.ndim == 2] or list(arrays)
     key = key or (matrices[0] if len(matrices) == 1 else None)
     if key not in arrays:
@@ -53,7 +57,7 @@ def _read_archive(path: Path, key: str | None) -> Any:
 
 
 def read_array(path: Path, key: str | None = None) -> Any:
-    """A matrix, memory-mapped where the format allows. A flat array is one column."""
+    """A matrix or a flat array, which may be empty. It is mapped where the format allows."""
     suffix = path.suffix.lower()
     try:
         if suffix in VECTORS:
@@ -64,14 +68,36 @@ def read_array(path: Path, key: str | None = None) -> Any:
                 if suffix == ".npz"
                 else np.lib.format.open_memmap(path, "r")
             )
-        X = X[:, None] if X.ndim == 1 else X
-        if not is_sparse(X):
-            check_shape(X.shape, "the array")
+        if not is_sparse(X) and X.shape[:1] != (0,):
+            check_shape((*X.shape, 1) if X.ndim == 1 else X.shape, "the array")
             as_numbers(X[:1], "the array")
     except (*DAMAGE, OSError, AttributeError, IndexError) as error:
         cause = "it is shorter than its header claims" if "mmap length" in str(error) else error
         raise ValueError(f"cannot read {path}: {cause}") from None
     return X
+
+
+def as_matrices(paths: list[Path], parts: list[Any], width: int | None) -> list[Any]:
+    """A flat array is a row if the matrices beside it, or else ``width``, say so; or a column."""
+    width = next((part.shape[1] for part in parts if part.ndim == 2 and part.shape[0]), width)
+    if width is None:
+        for length, count in Counter(filter(None, (part.shape[0] for part in parts))).items():
+            if length > 1 and count > 1:
+                path = next(p for p, X in zip(paths, parts, strict=True) if X.shape[0] == length)
+                raise ValueError(
+                    f"{path} is one of {count:,} flat arrays of {length:,} values, which could "
+                    f"each be a row or a part of one column: save them with shape (1, {length}) "
+                    f"or ({length}, 1), or as one array"
+                )
+    return [
+        part if part.ndim != 1 else part[None] if len(part) == width else part[:, None]
+        for part in parts
+    ]
+
+
+def read_matrix(path: Path) -> Any:
+    """A flat array is one column."""
+    return as_matrices([path], [read_array(path)], None)[0]
 
 
 def check_alike(paths: list[Path], parts: list[Any]) -> np.dtype[Any]:
@@ -97,3 +123,19 @@ def join_arrays(paths: list[Path], parts: list[Any], scratch: Path | None) -> An
     return collect(
         chain(*map(blocks_of, parts)), (sum(map(len, parts)), first.shape[1]), dtype, scratch
     )
+
+
+def _are_complete(block: Array, spherical: bool) -> Array:
+    return np.isfinite(block).all(axis=1) & (block.any(axis=1) if spherical else True)
+
+
+def drop_missing(X: Any, spherical: bool, scratch: Path | None) -> tuple[Any, Array]:
+    """The rows that are finite and, if ``spherical``, not all zeros; and which those are."""
+    if is_sparse(X):
+        raise ValueError("--drop-missing is for tables and dense arrays, not a sparse matrix")
+    kept = np.concatenate([*map_blocks(partial(_are_complete, spherical=spherical), X)])
+    if kept.all() or is_remote(X):
+        return X if kept.all() else X[kept], kept
+    marks = np.split(kept, range(block_rows(X), len(X), block_rows(X)))
+    blocks = (block[own] for block, own in zip(blocks_of(X), marks, strict=True))
+    return collect(blocks, (int(kept.sum()), X.shape[1]), X.dtype, scratch), kept

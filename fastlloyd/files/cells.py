@@ -1,6 +1,9 @@
 """From a table's cells, as Arrow arrays, to numbers. Whatever is not a finite number is NaN."""
 
+import ast
+import base64
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,6 +43,20 @@ def is_vector(kind: Any) -> bool:
     return pa.types.is_nested(kind) and is_numeric(getattr(kind, "value_type", kind))
 
 
+def is_blank(kind: Any) -> bool:
+    """Whether this is the type that Arrow gives to nothing but nulls and empty lists."""
+    return getattr(kind, "value_type", kind) == pa.null()
+
+
+def numbers_in(kind: Any) -> float:
+    """How many numbers or flags a cell of this type can hold."""
+    kind = getattr(kind, "storage_type", kind)
+    inner = sum(numbers_in(kind.field(j).type) for j in range(kind.num_fields))
+    if pa.types.is_nested(kind):
+        return np.inf if inner and not pa.types.is_struct(kind) else inner
+    return is_numeric(kind) or kind == pa.bool_()
+
+
 def mask(flags: Any) -> Array:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
@@ -50,6 +67,8 @@ def matches(cells: Any, pattern: str) -> Array:
 
 def unwrap(cells: Any) -> Any:
     """Categories, tensors and views as the plain text or lists that they hold."""
+    if is_blank(cells.type):
+        return pa.nulls(len(cells))
     if isinstance(cells, pa.ExtensionArray) and not is_numeric(cells.type.storage_type):
         cells = cells.storage
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
@@ -88,7 +107,31 @@ def to_vectors(cells: Any) -> Any:
     return cells if is_vector(cells.type) else None
 
 
+def to_bytes(text: str) -> bytes:
+    """Those that a text spells in hexadecimal, in base64 or as Python shows them, if any."""
+    with suppress(ValueError, SyntaxError):
+        if re.fullmatch(r"(\\x|0x)?[\da-fA-F]+", text):
+            return bytes.fromhex(text.rpartition("x")[2])
+        if re.fullmatch(r"[\w+/-]+=*", text):
+            return base64.urlsafe_b64decode(text + "==")
+        if text.startswith(("b'", 'b"')) and isinstance(raw := ast.literal_eval(text), bytes):
+            return raw
+    return b""
+
+
+def are_floats(raw: bytes) -> bool:
+    """Whether bytes read as several floats of everyday sizes, as 1 in 4 random float32s does."""
+    for size in (4, 8):
+        if len(raw) > 2 * size and not len(raw) % size:
+            sizes = np.abs(np.frombuffer(raw, f"<f{size}"))
+            if ((sizes == 0) | ((sizes > 1e-12) & (sizes < 1e6))).all():
+                return True
+    return False
+
+
 def _finite(cells: Any) -> Array:
+    if pa.types.is_decimal(cells.type):  # Arrow rounds text to the nearest float, but not these
+        cells = cells.cast(pa.string())
     values = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(values), values, np.nan)
 

@@ -25,11 +25,11 @@ class Dataset(NamedRows):
     file_rows: list[int]  #: how many rows each file has
     weights: Any = None
     notes: list[str] = field(default_factory=list)  #: what was used, and what was left out
+    complete: Array | None = None  #: for each row that is not empty, whether it is in ``X``
     # The rest is for tables.
     table: Any = None
     columns: list[str] | None = None  #: those in ``X``
     left_out: dict[str, str] = field(default_factory=dict)  #: the others, each with the reason
-    complete: Array | None = None  #: for each row that is not empty, whether it is in ``X``
     id_column: str | None = None
     keep_columns: Sequence[str] = ()
 
@@ -42,11 +42,16 @@ class Dataset(NamedRows):
         """What a model keeps for later tables: the ID column, and whatever the files agree on."""
         if not self.table:
             return None
-        items = [item for file in self.table.files for item in file.reading.items()]
+        items = [item for file in self.table.filled for item in file.reading.items()]
         latest = dict(items)
         disputed = {name for name, value in items if value != latest[name]}
         agreed = {name: value for name, value in latest.items() if name not in disputed}
         return agreed | {"id_column": self.id_column}
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns that are copied to the output."""
+        return [*filter(None, [self.id_column]), *self.keep_columns]
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -70,7 +75,7 @@ class Dataset(NamedRows):
     def numbers(self, positions: Array) -> Array:
         """Those of some rows of ``X``."""
         if not self.table:
-            return positions
+            return positions if self.complete is None else np.flatnonzero(self.complete)[positions]
         return self.table.numbers()[self.complete][positions]
 
     def locate(self, numbers: Array) -> tuple[Array, Array]:
@@ -78,6 +83,19 @@ class Dataset(NamedRows):
         starts, first = np.cumsum([0, *self.file_rows]), 1 if self.table else 0
         files = np.searchsorted(starts, numbers - first, "right") - 1
         return files, numbers - starts[files]
+
+    def place(self, position: int) -> tuple[Path, str]:
+        """The file of a row of ``X``, and what a message calls the row there."""
+        (file,), (number,) = self.locate(self.numbers(np.array([position])))
+        return self.files[file], f"{'data row' if self.table else 'row'} {number}"
+
+    def with_dropped(self, values: Array, blank: Any) -> Array:
+        """From a value for each row of ``X``, one for each row of the arrays that were read."""
+        if not self.dropped:
+            return values
+        spread = np.full(len(values) + self.dropped, blank, values.dtype)
+        spread[self.complete] = values
+        return spread
 
     def marks(self, rows: Any) -> Array:
         """By position, whether a row is among these. It ends with a false for position -1."""

@@ -16,14 +16,22 @@ from .reading import Reading
 Row = list[str]
 _TOP_ROWS, _LONGEST_FIELD = 100, 1 << 24
 _QUOTE_HINT = "If its quotation marks are only text, give --quote ''"
+#: How R's ``write.table`` starts a row by default: with a quoted name, and a space.
+_SPACED_ROW = re.compile(r'"[^"]*" [^\s,;|]')
 
 
 def _value(cell: str) -> float:
     return float(cell.replace(",", ".")) if re.fullmatch(r"-?\d+[.,]?\d*", cell) else np.nan
 
 
+def _decimals(row: Row) -> int:
+    """The most digits that one of its numbers has after the mark."""
+    fractions = (re.fullmatch(r"-?\d*[.,](\d+)", cell) for cell in row)
+    return max((len(found[1]) for found in fractions if found), default=0)
+
+
 def _is_header(row: Row, below: list[Row]) -> bool | None:
-    """None if its numbers could be names: whole, evenly spaced, or far from those below."""
+    """None if its numbers could be names: whole, symmetric, or unlike those below."""
     if not (numbers := [cell for cell in row if is_number(cell)]):
         return True
     words = [j for j, cell in enumerate(row) if cell and not is_number(cell)]
@@ -31,26 +39,30 @@ def _is_header(row: Row, below: list[Row]) -> bool | None:
     values = np.array([list(map(_value, other)) for other in (row, *(below or [row]))])
     low, high = np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
     far = 2 * np.sum(abs(values[0] - (low + high) / 2) > 2 * (high - low)) >= len(numbers)
-    even = len(numbers) > 2 and np.ptp(np.diff(list(map(_value, numbers)))) < 1e-9
-    nameable = even or (far and len(below) >= 5) or all(map(str.isdigit, numbers))
+    own, digits = np.array(list(map(_value, numbers))), _decimals(row)
+    symmetric = len(numbers) > 2 and np.ptp(own + own[::-1]) < 1e-9  # as steps and quantiles are
+    rounder = len(numbers) > 1 and digits and all(digits < _decimals(other) for other in below)
+    unlike = (far or rounder) and len(below) >= 5
+    nameable = symmetric or unlike or all(map(str.isdigit, numbers))
     return None if named or (nameable and len(set(numbers)) == len(numbers)) else False
 
 
 class TextTable:
+    """A file with nothing in it has no ``names``."""
+
     def __init__(self, path: Path, lines: Iterator[str], given: Reading) -> None:
         self.path, self.given, self.doubts = path, given, dict[str, str]()
         self._skipped, fitted = given.skip_lines or 0, given.fitted
         head = list(islice(lines, self._skipped, self._skipped + _TOP_ROWS))
         head[:1] = (line.removeprefix("\ufeff") for line in head[:1])
-        # The delimiter splits the most rows alike. Commas lose ties: they may be decimal marks.
-        marks = given.delimiter or "\t;|," + fitted.get("delimiter", "").strip("\t;|,")
-        shapes = Counter((mark, len(row)) for mark in marks for row in self._parse(head, mark))
-        ranks = {(m, n): (count, -marks.index(m), n) for (m, n), count in shapes.items() if n > 1}
-        unsplit = given.delimiter or ",", 1
-        self.delimiter, self.width = max(ranks, key=ranks.__getitem__, default=unsplit)
+        self.delimiter, self.width = self._find_delimiter(head)
+        self._padded = self._is_padded(head)
         records = self._records(chain(head, lines))
+        self.names, self.titles = list[str](), 0
         if not (top := list(islice(records, _TOP_ROWS))):
-            raise ValueError(f"{path} has no rows")
+            return
+        self.has_row_names = self._has_row_names(top, head)
+        top[0] = [""] * self.has_row_names + top[0]
         rows = [[cell.strip() for cell in row] for row in top]
         self.titles = self._count_titles(rows)
         first, *below = map(self._full, rows[self.titles :])
@@ -63,10 +75,45 @@ class TextTable:
         self.names = [name or f"unnamed{j}" for j, name in enumerate(names, 1)]
         self.rows = map(self._full, chain(top[self.titles + self.header :], records))
 
-    def _parse(self, lines: Iterable[str], mark: str, **rules: Any) -> Any:
+    def _parse(self, lines: Iterable[str], mark: str, padded: bool, **rules: Any) -> Any:
         csv.field_size_limit(_LONGEST_FIELD)
         quote = '"' if self.given.quote is None else self.given.quote or None
-        return csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True, **rules)
+        return csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=padded, **rules)
+
+    def _find_delimiter(self, head: list[str]) -> tuple[str, int]:
+        """It splits the most rows alike, into so many. Commas lose ties, as decimal marks."""
+        marks = "\t;|," + self.given.fitted.get("delimiter", "").strip("\t;|,")
+        spaced = self.given.quote != "" and any(map(_SPACED_ROW.match, head[:2]))
+        marks = self.given.delimiter or " " * spaced + marks
+        shapes = Counter((m, len(row)) for m in marks for row in self._parse(head, m, True))
+        ranks = {(m, n): (count, -marks.index(m), n) for (m, n), count in shapes.items() if n > 1}
+        return max(ranks, key=ranks.__getitem__, default=(self.given.delimiter or ",", 1))
+
+    def _is_padded(self, head: list[str]) -> bool:
+        """Whether spaces after a delimiter are no part of the cells: all have one, or a quote."""
+        rows = list(self._parse(head, self.delimiter, False))
+        later = [cell for row in rows for cell in row[1:] if cell]
+        opening = re.compile(" +" + re.escape(self.given.quote or '"'))
+        quoted = any(opening.match(cell) for row in rows for cell in row)
+        return self.delimiter == " " or quoted or all(cell[0] == " " for cell in later)
+
+    def _has_row_names(self, top: list[Row], head: list[str]) -> bool:
+        """Whether the header is one field short, above rows that each start with their own name."""
+        header, *rows = top
+        if self.given.header is False or {len(row) for row in rows} != {len(header) + 1}:
+            return False
+        names = [row[0].strip() for row in rows]
+        # Numbers are names in quotes, or if they count up where no decimal comma cut them off.
+        counted = self.delimiter != "," and all(map(str.isdecimal, names))
+        counted = counted and sorted(names, key=int) == names
+        quoted = all(line.startswith('"') for line in head if line.strip())
+        return bool(
+            (self.given.header or not any(is_number(cell.strip()) for cell in header))
+            and any(is_number(cell.strip()) for cell in rows[0])  # or the header is a title
+            and any(row[-1].strip() for row in rows)  # or the rows just end with a delimiter
+            and len(set(names)) == len(names)
+            and (quoted or counted or not any(map(is_number, names)))
+        )
 
     def _joins_rows(self, record: Row) -> bool:
         """Whether two of its lines are as wide as rows, with a number or gap at the same place."""
@@ -77,8 +124,12 @@ class TextTable:
         return len(set(places)) < len(places)
 
     def _records(self, lines: Iterable[str]) -> Iterator[Row]:
-        """All but blank lines. Two stray quotes, such as ditto marks, join the rows between."""
-        reader, read = self._parse(lines, self.delimiter, strict=True), 0
+        """All but blank lines, unless they stand between the values of a single column.
+
+        Two stray quotes, such as ditto marks, join the rows between.
+        """
+        reader = self._parse(lines, self.delimiter, self._padded, strict=True)
+        read, begun, blanks = 0, False, 0
         try:
             for row in reader:
                 watched = self.given.quote is None and "quote" not in self.doubts
@@ -88,8 +139,13 @@ class TextTable:
                         f"spans lines that look like rows. {_QUOTE_HINT}, or else --quote '\"'"
                     )
                 read = reader.line_num
-                if len(row) > 1 or "".join(row).strip():
+                gap = begun and self.width == 1  # which pandas writes as ""
+                if len(row) > 1 or "".join(row).strip() or (gap and row == [""]):
+                    yield from [[""]] * blanks
                     yield row
+                    begun, blanks = True, 0
+                else:
+                    blanks += gap
         except csv.Error as error:
             place = f"line {self._skipped + read + 1} of {self.path}"
             raise ValueError(f"cannot read the row at {place}: {error}. {_QUOTE_HINT}") from None

@@ -1,6 +1,7 @@
 """Writing what was found about the rows, in the order of the input."""
 
 import csv
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -82,7 +83,8 @@ def _column_names(data: Dataset, own: list[str]) -> list[str]:
 def _batches(
     data: Dataset, found: Mapping[str, Array | References], chosen: Array | None
 ) -> Iterator[Any]:
-    pa, files = require("pyarrow", "cli"), list(map(str, data.files))
+    pa = require("pyarrow", "cli")
+    files = [os.fsencode(path).decode(errors="backslashreplace") for path in data.files]
     located = not data.id_column and len(files) > 1
     names = _column_names(data, [*found, *("file", "file_row") * located])
     sources = [
@@ -90,8 +92,7 @@ def _batches(
         for column in found.values()
     ]
     wanted = None if chosen is None else data.marks(chosen)
-    carried = [*filter(None, [data.id_column]), *data.keep_columns]
-    for cells, numbers, positions in data.batches(carried):
+    for cells, numbers, positions in data.batches(data.carried):
         ids, *kept = cells if data.id_column else [pa.array(numbers), *cells]
         complete, columns = positions >= 0, [ids]
         rows, slots = positions[complete], pa.array(complete.cumsum() - 1, mask=~complete)
@@ -113,6 +114,21 @@ def _csv_rows(batch: Any) -> Iterator[tuple[Any, ...]]:
         plain = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
         columns.append(column.to_pylist() if plain else map(as_text, column.to_pylist()))
     return zip(*columns, strict=True)
+
+
+def rehearse(data: Dataset, as_parquet: bool) -> None:
+    """Write the carried columns to nowhere, so that a bad cell stops a run before its work."""
+    pa, pq = require("pyarrow", "cli"), require("pyarrow.parquet", "cli")
+    for name in data.carried if any(map(is_parquet, data.files)) else ():  # text was read whole
+        try:
+            for (cells,), _, positions in data.batches([name]):
+                cells.filter(positions >= 0)
+                if as_parquet:
+                    pq.write_table(pa.table([cells], [name]), pa.MockOutputStream())
+                else:
+                    cells.to_pylist()
+        except (ValueError, OverflowError, pa.ArrowException) as error:
+            raise ValueError(f"column {name!r} cannot be copied to the output: {error}") from None
 
 
 def write_table(

@@ -20,7 +20,7 @@ def find_decimal(file: File, names: list[str], fitted: Mapping[str, Any]) -> str
     """
     shown, unclear, grouped = dict[str, str](), dict[str, str](), False
     point_may_group = file.reading.get("delimiter") == ";" or fitted.get("decimal") == ","
-    names = [n for n in names if cells.holds_text(file.types[n])]
+    names = [n for n in names if n in file.types and cells.holds_text(file.types[n])]
     for columns, _, _ in file.batches(names):
         for name, column in zip(names, map(cells.unwrap, columns), strict=True):
             if "." in shown and cells.plain_numbers(column) is not None:  # nothing new to learn
@@ -61,6 +61,8 @@ class Profile:
         self.low, self.high, self.mean, self.scatter = math.inf, -math.inf, 0.0, 0.0
         self.whole, self.width, self.lengths = True, 1, set[int]()
         self.sample: list[str] = []  # the first cells that are filled, as text
+        self.first_numbers = np.empty(0)
+        self.has_zeros = False  # whether some cell is 0, or a vector of them
         #: The rows without a number, the first one that holds something else, and the last cell.
         self.gaps: list[Array | range] = []
         self.stray: tuple[int, str] | None = None
@@ -84,7 +86,8 @@ class Profile:
         if self.is_vector and (vectors := cells.to_vectors(column)) is not None:
             self.lengths.update(filter(None, vectors.value_lengths().unique().to_pylist()))
             self.width = max(self.lengths, default=1)
-        values = cells.to_numbers(column, decimal, self.width).sum(axis=1)
+        block = cells.to_numbers(column, decimal, self.width)
+        values, self.has_zeros = block.sum(axis=1), self.has_zeros or not block.any(axis=1).all()
         gaps = np.flatnonzero(np.isnan(values))
         worded = gaps[cells.mask(cells.tidy(column.take(gaps)).is_valid())]
         if text and len(worded):
@@ -100,6 +103,8 @@ class Profile:
 
     def _add_numbers(self, values: Array) -> None:
         self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+        wanted = _SAMPLE_CELLS - len(self.first_numbers)
+        self.first_numbers = np.append(self.first_numbers, values[:wanted])
         values, added = values.clip(-1e100, 1e100), len(values)
         count, step = self.numbers + added, values.mean() - self.mean
         self.scatter += values.var() * added + step**2 * self.numbers * added / count
@@ -113,7 +118,7 @@ class Profile:
 
 def holds_words(table: Table, name: str) -> bool:
     """Whether a column is one of text or flags, and starts mostly without numbers."""
-    if not cells.holds_text(table.common_type(name)):
+    if not all(kind == cells.pa.null() or cells.holds_text(kind) for kind in table.kinds(name)):
         return False
     (column,), _, decimal = next(table.batches([name]))
     profile = Profile(name, table.types[name])
@@ -121,12 +126,9 @@ def holds_words(table: Table, name: str) -> bool:
     return profile.is_flag or profile.words > profile.numbers
 
 
-def profile_columns(table: Table, names: list[str]) -> tuple[dict[str, Profile], Array]:
-    """The profiles, and each row's number."""
+def profile_columns(table: Table, names: list[str]) -> dict[str, Profile]:
     profiles = {name: Profile(name, table.types[name]) for name in names}
-    numbers = [np.empty(0, np.int64)]
-    for columns, own, decimal in table.batches(list(profiles)):
+    for columns, _, decimal in table.batches(list(profiles)):
         for profile, column in zip(profiles.values(), columns, strict=True):
             profile.add(cells.unwrap(column), decimal)
-        numbers.append(own)
-    return profiles, np.concatenate(numbers)
+    return profiles

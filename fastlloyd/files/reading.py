@@ -10,7 +10,7 @@ from ..data.tables import is_numbered
 from ..workflows.result import KMeansResult
 
 #: The choices that mean nothing for an array.
-FOR_TABLES = "columns", "exclude", "id_column", "keep_columns", "weight_column", "drop_missing"
+FOR_TABLES = "columns", "include", "exclude", "id_column", "keep_columns", "weight_column"
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Reading:
     """:func:`fastlloyd.read` says what each choice means."""
 
     columns: Sequence[str] = ()
+    include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     id_column: str | None = None
     keep_columns: Sequence[str] = ()
@@ -35,11 +36,12 @@ class Reading:
     # What the rows are for.
     fitting: bool = True  #: or else for labelling
     fitted: Mapping[str, Any] = field(default_factory=dict)  #: how the model's table was read
+    width: int | None = None  #: that of the model's centres
     spherical: bool = False  #: whether each row needs a direction
     doubt_scales: bool = False  #: whether a column that dwarfs the others is a doubt
 
     def __post_init__(self) -> None:
-        for name in ("columns", "exclude", "keep_columns"):
+        for name in ("columns", "include", "exclude", "keep_columns"):
             given = getattr(self, name)
             names = [given] if isinstance(given, str) else dict.fromkeys(given)
             object.__setattr__(self, name, list(names))
@@ -56,15 +58,19 @@ class Reading:
         named = {choice.name for choice in fields(cls)} & values.keys()
         return cls(**{name: values[name] for name in named if values[name] is not None} | changes)
 
-    def for_model(self, model: KMeansResult, tabular: bool) -> Self:
-        """For rows that ``model`` will label."""
+    def following(self, model: KMeansResult, tabular: bool) -> Self:
+        """As the model's table was read, wherever no other choice is made."""
         names = model.columns if tabular and not is_numbered(model.columns or ()) else None
+        columns, width = self.columns or names or (), model.centers.shape[1]
+        return replace(self, columns=columns, fitted=model.reading or {}, width=width)
+
+    def for_model(self, model: KMeansResult, tabular: bool) -> Self:
+        """For rows that ``model`` will label. Its columns come before any choice."""
+        own = replace(self, columns=()).following(model, tabular)
         return replace(
-            self,
-            columns=names or self.columns,
+            own,
+            columns=own.columns or self.columns,
             keep_totals=True,
-            fitting=False,
-            fitted=model.reading or {},
             spherical=(self.spherical or model.settings["metric"] == "cosine")
             and not model.scaling,
         )

@@ -20,8 +20,8 @@ def _stack(parts: list[tuple[Any, Any]], dtype: Any) -> Any:
     return da.concatenate([da.from_delayed(part, shape, dtype) for part, shape in parts])
 
 
-def _npy_rows(path: Path, first: int, stop: int, dtype: Any) -> Array:
-    return np.array(read_array(path)[first:stop], dtype, order="C")
+def _npy_rows(path: Path, first: int, stop: int, width: int, dtype: Any) -> Array:
+    return np.array(read_array(path).reshape(-1, width)[first:stop], dtype, order="C")
 
 
 def read_npy(paths: list[Path], mapped: list[Array]) -> Any:
@@ -36,7 +36,7 @@ def read_npy(paths: list[Path], mapped: list[Array]) -> Any:
         for first, stop in pairwise([*range(0, len(X), step), len(X)]):
             parts.append(
                 (
-                    dask.delayed(_npy_rows)(path.resolve(), first, stop, dtype),
+                    dask.delayed(_npy_rows)(path.resolve(), first, stop, X.shape[1], dtype),
                     (stop - first, X.shape[1]),
                 )
             )
@@ -44,14 +44,8 @@ def read_npy(paths: list[Path], mapped: list[Array]) -> Any:
 
 
 def _parquet_rows(file: Any, plan: Any) -> tuple[Array, Array]:
-    none = (
-        np.empty((0, sum(plan.widths.values())), plan.dtype),
-        np.empty((0, bool(plan.weight) * 1)),
-    )
-    try:
-        rows, weights = map(np.concatenate, zip(none, *plan.blocks(file), strict=True))
-    except ValueError as error:
-        raise ValueError(f"in {file.path}, {error}") from None
+    none = (np.empty((0, plan.width), plan.dtype), np.empty((0, bool(plan.weight) * 1)))
+    rows, weights = map(np.concatenate, zip(none, *plan.blocks(file), strict=True))
     return rows, weights
 
 

@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -15,10 +15,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..extras import require
-from .cells import pa, pc
+from .cells import is_blank, pa, pc
 from .formats import is_parquet
 from .layout import TextTable
 from .reading import Reading
+from .schema import convert, joint_types
 from .wording import listed
 
 pq = require("pyarrow.parquet", "cli")
@@ -38,19 +39,24 @@ class File:
     rows: int  # empty ones included
     filled: Array | None = None  # a text file's rows that are not empty, counted from 0
     reading: dict[str, Any] = field(default_factory=dict)  # delimiter, header and number format
+    row_names: str | None = None  # the column that the header gives no field, as R writes it
 
     def batches(self, names: list[str], first: int = 1) -> Iterator[Batch]:
-        """The cells of some columns, a run of rows at a time."""
-        vectors = any(pa.types.is_nested(self.types[name]) for name in names)
+        """The cells of some columns, a run of rows at a time. One that it lacks is null."""
+        if not self.rows:
+            return
+        own = [name for name in names if name in self.types]
+        vectors = any(pa.types.is_nested(self.types[name]) for name in own)
         size, done = _BATCH_VECTORS if vectors else 1 + _BATCH_CELLS // (1 + len(names)), 0
         streaming = {"pre_buffer": False, "buffer_size": _BUFFER_BYTES}
         with _named_errors(self.path), pq.ParquetFile(self.parquet, **streaming) as file:
             size = min(size, _rows_that_fit(file.metadata))
-            for batch in filter(len, file.iter_batches(size, columns=names)):
+            for batch in filter(len, file.iter_batches(size, columns=own)):
                 batch.validate(full=True)
                 places, done = np.arange(done, done + len(batch)), done + len(batch)
                 numbers = first + (places if self.filled is None else self.filled[places])
-                yield [batch[name] for name in names], numbers, self.reading.get("decimal", ".")
+                cells = [batch[n] if n in self.types else pa.nulls(len(batch)) for n in names]
+                yield cells, numbers, self.reading.get("decimal", ".")
 
 
 @contextmanager
@@ -73,19 +79,26 @@ def _types(path: Path, schema: Any) -> dict[str, Any]:
 
 
 def _copy_text(text: TextTable, copy: Path) -> File:
+    if not text.names:
+        return File(text.path, copy, {}, 0)
     schema = pa.schema([(name, pa.string()) for name in text.names])
     types, filled, width = _types(text.path, schema), bytearray(), text.width
     with pq.ParquetWriter(copy, schema, use_dictionary=False, write_statistics=False) as writer:
         while rows := list(islice(text.rows, min(1 << 16, max(1, _BATCH_CELLS // width)))):
-            filled.extend(flags := [any(map(str.strip, row)) for row in rows])
+            # With one column, an empty row is a missing value.
+            filled.extend(flags := [width == 1 or any(map(str.strip, row)) for row in rows])
             cells = pa.array(rows, pa.list_(pa.string(), width)).filter(pa.array(flags))
             writer.write(pa.table([pc.list_element(cells, j) for j in range(width)], text.names))
     reading = {"delimiter": text.delimiter, "header": text.header}
-    return File(text.path, copy, types, len(filled), np.flatnonzero(filled), reading)
+    row_names = text.names[0] if text.has_row_names else None
+    return File(text.path, copy, types, len(filled), np.flatnonzero(filled), reading, row_names)
 
 
 class Table:
-    """The rows of some files, in order, without the empty rows of text files."""
+    """The rows of some files, in order, without the empty rows of text files.
+
+    Its columns are those of any file that has rows. They need agree only where they are used.
+    """
 
     def __init__(self, paths: list[Path], given: Reading, scratch: Path | None) -> None:
         self.files, self.notes, self.doubts = list[File](), list[str](), list[str]()
@@ -99,9 +112,13 @@ class Table:
             else:
                 file = self._read(path, given, copies / f"{number}.parquet")
             self.files.append(file)
-            if odd := sorted(file.types.keys() ^ self.files[0].types.keys()):
-                raise ValueError(f"{path} and {paths[0]} differ in the columns {listed(odd)}")
-        self.types = self.files[0].types
+        self.filled = [file for file in self.files if file.rows]
+        #: The columns by name, each with its type in the first file that tells one.
+        self.types, self._joint = dict[str, Any](), dict[str, Any]()
+        for file in self.filled:
+            for name, kind in file.types.items():
+                if is_blank(self.types.get(name, pa.null())):
+                    self.types[name] = kind
 
     def _read(self, path: Path, given: Reading, copy: Path) -> File:
         try:
@@ -121,21 +138,45 @@ class Table:
             yield from file.batches(names, first)
             first += file.rows
 
-    def common_type(self, name: str) -> Any:
-        """The type in which a column's cells are passed on: their own, if the files agree."""
-        kinds = [file.types[name] for file in self.files if file.rows]
-        first, *others = [kind for kind in kinds if kind != pa.null()] or [pa.null()]
-        if pa.types.is_nested(first):
-            return first
-        plain = first != pa.string_view() and all(kind == first for kind in others)
-        return first if plain else pa.string()  # Arrow cannot pick cells out of a view
+    def kinds(self, name: str) -> list[Any]:
+        """The types that a column has in the files."""
+        return list(dict.fromkeys(file.types.get(name, pa.null()) for file in self.filled))
+
+    def lacking(self, name: str) -> list[Path]:
+        return [file.path for file in self.filled if name not in file.types]
+
+    def _find_joint_type(self, name: str) -> Any:
+        for kind in joint_types(self.kinds(name)):
+            with suppress(pa.ArrowException):
+                for file in self.filled:
+                    if file.types.get(name, kind) != kind:
+                        for (cells,), _, _ in file.batches([name]):
+                            convert(cells, kind)
+                return kind
+        examples = {file.types[name]: file.path for file in self.filled if name in file.types}
+        found = " and ".join(f"{kind} in {path}" for kind, path in examples.items())
+        raise ValueError(f"column {name!r} cannot be kept without loss, as it is {found}")
+
+    def joint_type(self, name: str) -> Any:
+        """The one type in which all of a column's cells are passed on, with no value changed."""
+        if name not in self._joint:
+            self._joint[name] = self._find_joint_type(name)
+        return self._joint[name]
 
     def cells(self, names: Sequence[str]) -> Iterator[tuple[list[Any], Array]]:
-        """Runs of the cells as they are, each column in one type, and the rows' numbers."""
-        kinds = list(map(self.common_type, names))
+        """Runs of the cells, each column in its joint type, and the rows' numbers."""
+        kinds = list(map(self.joint_type, names))
         for columns, numbers, _ in self.batches(list(names)):
-            pairs = zip(columns, kinds, strict=True)
-            yield [cells if cells.type == to else cells.cast(to) for cells, to in pairs], numbers
+            yield list(map(convert, columns, kinds)), numbers
+
+    def place(self, index: int) -> tuple[Path, int]:
+        """The file of a row, counted from 0 among those not empty, and its number there."""
+        number = int(self.numbers()[index])
+        for file in self.files:
+            if number <= file.rows:
+                break
+            number -= file.rows
+        return file.path, number
 
     def numbers(self) -> Array:
         """Those of all the rows that are not empty."""

@@ -36,7 +36,7 @@ FORMATS = ["a.npy", "fortran.npy", "a.npz", "sparse.npz", "sparse_zipped.npz", "
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_formats_alone_and_in_parts(cli, name, monkeypatch):
-    expected = fastlloyd.kmeans(X, 4, random_state=0)
+    expected = fastlloyd.kmeans(X, 4, random_state=0, refine=True)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 35)
     for module in (blocks, arrays):
         monkeypatch.setattr(module, "IN_MEMORY_BYTES", 0)

@@ -18,7 +18,7 @@ from fastlloyd.files import tables
 
 RANDOM = np.random.default_rng(0)
 X = (blobs(40, 8)[RANDOM.integers(40, size=90)] + RANDOM.normal(0, 0.01, (90, 8))).astype("f4")
-FIT = fastlloyd.kmeans(X, 4, metric="cosine", random_state=0)
+FIT = fastlloyd.kmeans(X, 4, metric="cosine", random_state=0, refine=True)
 STANDING_FOR = fastlloyd.near_duplicates(X, FIT, 0.999)
 DUPLICATE = np.arange(90) != STANDING_FOR
 #: Row 5 has no vector.

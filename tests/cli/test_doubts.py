@@ -1,6 +1,7 @@
 """A table's rows and its meant columns are never lost or misread without a stop."""
 
 import base64
+import hashlib
 import json
 from decimal import Decimal
 from pathlib import Path
@@ -33,7 +34,7 @@ def save(name, **columns):
 
 
 def inertia(X):
-    return fastlloyd.kmeans(X, 2, random_state=0).inertia
+    return fastlloyd.kmeans(X, 2, random_state=0, refine=True).inertia
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,10 @@ def test_a_mark_groups_thousands_only_where_something_shows_it(cli, lines, first
         ("date", 45001 + STARS * 7),
         ("OrderDate", 45001.25 + STARS),
         ("Lieferdatum", 45001 + STARS),
-        ("joined", 39000 + STARS * 900),
+        ("purchase", 39001 + STARS * 901),
+        ("b", 15_003 + STARS * 3001),
+        ("t", 45001 + STARS * 1234 / 86400),
+        ("t", 1_700_000_000.25 + STARS * 1000),
         ("created_at", 1_700_000_000_000 + STARS * 10**9),
         ("month", 202400 + STARS),
         ("x", 20240101 + STARS * 100),
@@ -98,10 +102,14 @@ def test_dates_written_as_numbers(cli, name, values, file):
     command = f"fit {save(file, a=A, **{name: values})} -k 2 --standardize --out o"
     assert f"{name!r} looks like dates" in cli(command, expect=2).errors
     assert cli(f"{command} --columns a,{name}").json["columns"] == ["a", name]
+    assert cli(f"{command} --include {name} --force").json["columns"] == ["a", name]
 
 
 def test_numbers_that_are_no_dates(cli):
     columns = {"salary": 45000 + STARS * 50, "days": STARS, "birth_year": 1950 + STARS}
+    columns |= {"last_salary": 30_000 + STARS * 3000, "amount_requested": 11_000 * STARS}
+    columns |= {"price_at": 19_999 + STARS * 5000, "date_fee": 20_000.17 + STARS * 4000}
+    columns |= {"created": 45_000 + A * 100, "updated": 60_001 + STARS}
     assert cli(f"fit {save('t.csv', **columns)} -k 2 --standardize --out o").json["left_out"] == {}
 
 
@@ -126,6 +134,7 @@ UNREADABLE = {
     "nested.csv": each(lambda v: str([v.tolist()])),
     "base64.csv": each(lambda v: base64.b64encode(v.astype("f4").tobytes()).decode()),
     "hexadecimal.csv": each(lambda v: v.tobytes().hex()),
+    "quantized.parquet": each(lambda v: (np.tile(v, 20) * 30).astype("i1").tobytes()),
     "bytes.csv": each(np.ndarray.tobytes),
     "bytes.parquet": each(np.ndarray.tobytes),
     "nested.parquet": each(lambda v: [v.tolist()]),
@@ -162,11 +171,22 @@ def test_vectors_that_are_all_missing_stop_the_run(cli, vector):
     assert "'e'" in cli("fit t.parquet -k 2 --out o", expect=2).errors
 
 
-@pytest.mark.parametrize("names", ["7,3,5", "-1,0,1", "0.3,0.2,0.1", "400.5,410,450.5"])
+@pytest.mark.parametrize(
+    "names", ["7,3,5", "-1,0,1", "0.3,0.2,0.1", "400.5,410,450.5", "0.5,0.9,0.99"]
+)
 def test_names_that_are_numbers(cli, names):
     write(" / ".join([names, *(",".join(map(str, row)) for row in VECTORS[:, :3])]))
     assert "--header" in cli(FIT, expect=2).errors
     assert cli(f"{FIT} --header").json["columns"] == names.split(",")
+
+
+@pytest.mark.parametrize("names", ["0.05,0.25,0.5,0.75,0.95", "0.025,0.25,0.5,0.75,0.975"])
+def test_names_that_are_quantiles(cli, names):
+    rows = np.sort(np.random.default_rng(1).random((30, 5))).round(3)
+    write(" / ".join([names, *(",".join(map(str, row)) for row in rows)]))
+    assert "--header" in cli(FIT, expect=2).errors
+    write(" / ".join(",".join(map(str, row)) for row in rows))
+    assert cli(FIT).json["rows"] == 30
 
 
 def test_a_table_above_another_is_no_title(cli):
@@ -186,8 +206,29 @@ def test_ordinary_text_is_no_vector(cli):
         "https://example.org/a/1.5/2.5?x=",
         "Home/Garden/Tools/Spades",
     ]
-    save("t.csv", a=A, **{f"t{j}": text for j, text in enumerate(texts)})
-    assert cli(FIT).json["columns"] == ["a"]
+    texts += ["48.8566, 2.3522", "POINT (2.35 48.85)", "a-long-slug-" * 3]
+    columns = {f"t{j}": [text] * 40 for j, text in enumerate(texts)}
+    for name in ("md5", "sha256", "sha384", "sha512"):
+        digests = each(lambda v, name=name: hashlib.new(name, v.tobytes()).digest())
+        columns |= {name: digests, f"{name} hex": [digest.hex() for digest in digests]}
+        columns[f"{name} b64"] = [base64.b64encode(digest).decode() for digest in digests]
+    columns |= {"features": ["wifi, pool"] * 40, "embedding": ["yes"] * 40}
+    columns |= {"place": [{"point": "x", "lat": 48.8, "lon": 2.3}] * 40}
+    for file in ("t.csv", "t.parquet"):
+        assert fastlloyd.read(save(file, a=A, **columns)).columns == ["a"]
+
+
+def test_including_a_column_leaves_the_others_as_they_were(cli):
+    save("t.parquet", id=range(40), a=A, member=STARS > 2, note=["x"] * 40, day=45001 + STARS)
+    with pytest.raises(ValueError, match="'day' looks like dates") as raised:
+        fastlloyd.read("t.parquet", include="id")
+    assert "'id'" not in str(raised.value) and "--include" in str(raised.value)
+    data = fastlloyd.read("t.parquet", include=["member", "day"], id_column="id")
+    np.testing.assert_array_equal(data.X, np.c_[A, STARS > 2, 45001 + STARS])
+    save("v.parquet", e=VECTORS.tolist(), a=A, b=B)
+    np.testing.assert_array_equal(fastlloyd.read("v.parquet", include="b").X, np.c_[VECTORS, B])
+    for flags, message in {"a --exclude a": "which is excluded", "c": "no column named"}.items():
+        assert message in cli(f"fit v.parquet -k 2 --out o --include {flags}", expect=2).errors
 
 
 @pytest.mark.parametrize(
@@ -225,7 +266,7 @@ def test_a_folder_of_shards(cli):
     for name in ("_SUCCESS", "more/.part.0.parquet.crc", "README.md"):
         Path("shards", name).touch()
     cli("fit shards -k 2 --out o")
-    expected = fastlloyd.kmeans(np.c_[A, B], 2, random_state=0).labels
+    expected = fastlloyd.kmeans(np.c_[A, B], 2, random_state=0, refine=True).labels
     assert pd.read_parquet("o/labels.parquet").cluster.tolist() == expected.tolist()
     Path("shards/part.13.gz").touch()
     assert "part.13.gz" in cli("fit shards -k 2 --out p", expect=2).errors
@@ -241,7 +282,9 @@ def test_assigning_rows_that_all_have_gaps(cli, lines):
 
 def test_all_doubts_come_in_one_message(cli):
     gaps = np.where(STARS == 1, np.nan, A)
-    save("t.csv", id=range(40), a=gaps, pay=B * 1e4, date=45000 + STARS, fee="3 kg", e="0.5 0.25")
+    save(
+        "t.csv", id=range(40), a=gaps, pay=B * 1e4, date=45000 + STARS, fee="3 kg", e="0.5 0.2 0.1"
+    )
     message = cli(FIT, expect=2).json["error"]
     for part in ("'id' looks", "'a' has a missing", "'pay' has 100", "'date'", "'fee'", "'e' may"):
         assert part in message

@@ -21,7 +21,9 @@ def rows(cli):
 
 def test_the_outputs_keep_the_limits(cli):
     summary = cli("fit x.npy -k 5 --size-min 35 --size-max 42 --standardize --report --out o").json
-    fit = fastlloyd.kmeans(X, 5, size_min=35, size_max=42, standardize=True, random_state=0)
+    fit = fastlloyd.kmeans(
+        X, 5, size_min=35, size_max=42, standardize=True, random_state=0, refine=True
+    )
     assert (fit.labels != fit.predict(X)).any()
     np.testing.assert_array_equal(np.load("o/labels.npy"), fit.labels)
     assert np.load("o/distances.npy").sum() == pytest.approx(summary["inertia"])

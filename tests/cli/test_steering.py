@@ -1,6 +1,7 @@
-"""Size limits, trimming and a start with too few centres, on the command line."""
+"""Size limits, trimming, starts and the search, on the command line."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import blobs
 
@@ -23,7 +24,7 @@ def rows(cli):
 )
 def test_the_flags_give_pythons_answer(cli, flags, options):
     summary = cli(f"fit x.npy -k 6 {flags} --out o").json
-    expected = fastlloyd.kmeans(X, 6, random_state=0, **options)
+    expected = fastlloyd.kmeans(X, 6, random_state=0, refine=True, **options)
     assert summary["inertia"] == expected.inertia
     np.testing.assert_array_equal(np.load("o/labels.npy"), expected.labels)
     assert fastlloyd.load("o").settings.items() >= options.items()
@@ -42,3 +43,40 @@ def test_an_earlier_fit_grows(cli):
     grown = np.load("more/centers.npy")
     assert len(np.unique(grown, axis=0)) == 5
     np.testing.assert_array_equal(grown[:3], np.load("few/centers.npy"))
+
+
+def test_a_limit_that_was_meant_for_the_weights(cli):
+    np.save("w.npy", np.full(600, 500))
+    for limit in ("--size-max 118000", "--size-min 9000"):
+        errors = cli(f"fit x.npy -k 3 --weights w.npy {limit} --out o", expect=2).errors
+        assert "counts rows, not weight" in errors
+    assert max(cli("fit x.npy -k 3 --weights w.npy --size-max 210 --out o").json["sizes"]) <= 210
+
+
+def test_a_fit_inherits_from_the_model_that_starts_it(cli):
+    table = pd.DataFrame(X, columns=list("abc")).assign(id=np.arange(600) + 7)
+    table[:400].to_csv("old.csv", index=False)
+    table[400:].to_csv("new.csv", index=False)
+    cli("fit old.csv -k 4 --cosine --standardize --id-column id --exclude c --out a")
+    again = "fit old.csv new.csv -k 4 --init a --force --out b"
+    options = {"init": fastlloyd.load("a"), "metric": "cosine", "standardize": True}
+    assert cli(again).json["inertia"] == fastlloyd.kmeans(table[["a", "b"]], 4, **options).inertia
+    assert pd.read_csv("b/labels.csv").id.tolist() == table.id.tolist()
+    settings = cli(f"{again} --metric euclidean --no-standardize").json["settings"]
+    assert (settings["metric"], settings["standardize"]) == ("euclidean", False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("-k 9", {"refine": True}),
+        ("-k 9 --no-refine", {}),
+        ("-k 9 --init k-means++", {}),
+        ("-k 9 --max-iter 1", {"max_iter": 1}),
+        ("-k 40", {}),
+    ],
+)
+def test_small_data_gets_a_search_unless_the_flags_ask_for_one_run(cli, flags, options):
+    summary, k = cli(f"fit x.npy {flags} --out o").json, int(flags.split()[1])
+    assert summary["settings"]["refine"] == ("refine" in options)
+    assert summary["inertia"] == fastlloyd.kmeans(X, k, random_state=0, **options).inertia

@@ -1,6 +1,7 @@
 """Tables as people save them give the clean result, or a message that names the cause."""
 
 import csv
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ FORMS = {
     "spaces": CLEAN.replace(",", " , "),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
 }
-EXPECTED = fastlloyd.kmeans(TABLE[["spend", "visits"]], 3, random_state=0)
+EXPECTED = fastlloyd.kmeans(TABLE[["spend", "visits"]], 3, random_state=0, refine=True)
 
 
 def write(text, name="t.csv", encoding="utf-8"):
@@ -175,11 +176,8 @@ def test_doubt_stops_the_run_and_names_the_flag(cli, text, message, settles):
             "--drop-missing",
             "looks like totals",
         ),
-        (
-            "a,b,c\nr0,1.5,2.5,1\nr1,3.5,1.5,2\nr2,0.5,1.5,2\n",
-            "--header",
-            "most have 4, but 'a,b,c' has 3",
-        ),
+        ("a,b\n1.5,2.5,\n3.5,1.5,\n0.5,1.5,\n", "", "most have 3, but 'a,b' has 2"),
+        ("a,b\nx,2.5,1\nx,1.5,2\ny,1.5,2\n", "", "most have 3, but 'a,b' has 2"),
         ("1.5 2.5\n3.5 1.5\n0.5 0.7\n", "", "--delimiter ' '"),
         (changed("spend", "1e200"), "--no-standardize", "data row 5 has a value beyond"),
         (changed("shop", -1), "--weight-column shop", "data row 5 has a negative weight"),
@@ -231,7 +229,7 @@ def test_several_files_and_weights(cli):
     write(table[:15].to_csv(index=False), "a.csv")
     table[15:][table.columns[::-1]].to_parquet("b.parquet", index=False)
     expected = fastlloyd.kmeans(
-        TABLE[["spend", "visits"]], 3, random_state=0, sample_weight=table.w
+        TABLE[["spend", "visits"]], 3, random_state=0, refine=True, sample_weight=table.w
     )
     assert (
         cli("fit a.csv b.parquet -k 3 --out o --weight-column w").json["inertia"]
@@ -249,7 +247,7 @@ def test_parquet_with_a_list_column(cli):
     table.to_parquet("e.parquet")
     cli("fit e.parquet -k 4 --out o --cosine --id-column id --drop-missing")
     found = pd.read_parquet("o/labels.parquet")
-    expected = fastlloyd.kmeans(X, 4, metric="cosine", random_state=0)
+    expected = fastlloyd.kmeans(X, 4, metric="cosine", random_state=0, refine=True)
     np.testing.assert_array_equal(np.load("o/centers.npy"), expected.centers, strict=True)
     assert (
         found.id.tolist() == table.id.tolist()
@@ -289,7 +287,7 @@ def test_decimal_commas_in_every_field_and_another_mark_in_another_file(cli, del
     write(table[30:].to_csv(index=False, float_format="%.3f"), "u.csv")
     assert (
         cli("fit t.csv u.csv -k 3 --out o").json["inertia"]
-        == fastlloyd.kmeans(table, 3, random_state=0).inertia
+        == fastlloyd.kmeans(table, 3, random_state=0, refine=True).inertia
     )
 
 
@@ -342,3 +340,52 @@ def test_batches_keep_rows_and_labels_together(cli, monkeypatch):
     cli(f"{command} o")
     assert labels().equals(labels("whole"))
     assert labels().row[labels().cluster.isna()].tolist() == ["36", "81"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('"a" "b"\n"Mazda RX4" 1.5 2\n"x, y" 3.5 1\n"z" 9 9\n', ["Mazda RX4", "x, y", "z"]),
+        ('"a" "b"\n"3" 1,5 2\n"1" 3,5 1\n"2" 9 9\n', ["3", "1", "2"]),
+        ('"a","b"\n"1",1.5,2\n"2",3.5,1\n"3",9,9\n', ["1", "2", "3"]),
+        ("a\tb\n1\t1.5\t2\n2\t3.5\t1\n7\t9\t9\n", ["1", "2", "7"]),
+        ("a,b\nx,1.5,2\ny,3.5,1\nz,9,9\n", ["x", "y", "z"]),
+    ],
+)
+def test_a_header_that_leaves_out_the_rows_names_as_r_does(cli, text, names):
+    write(text)
+    assert fastlloyd.read("t.csv").X.tolist() == [[1.5, 2], [3.5, 1], [9, 9]]
+    assert cli("fit t.csv -k 2 --out o").json["columns"] == ["a", "b"]
+    assert labels().iloc[:, 0].tolist() == names
+
+
+@pytest.mark.parametrize("gap", ["", "  ", '""'])
+def test_a_blank_line_in_a_single_column_is_a_missing_value(cli, gap):
+    write(f"\nx\n1.5\n{gap}\n2.5\n9.5\n\n\n")
+    assert "missing value in data row 2" in cli("fit t.csv -k 2 --out o", expect=2).errors
+    cli("fit t.csv -k 2 --out o --drop-missing")
+    assert labels().row.tolist() == ["1", "2", "3", "4"]
+    assert labels().cluster.isna().tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ('id,a\n c 0, 1.5\nd ,2.5\n"e, ""f""",9\n', [" c 0", "d ", 'e, "f"']),
+        ("a,id\n1.5, c 0\n2.5, d\n9,  e\n", [" c 0", " d", "  e"]),
+        ("a, id\n1.5, c 0\n2.5, d\n9, e\n", ["c 0", "d", "e"]),
+        ('a,id\n1.5, "c, 0"\n2.5,d\n9,e\n', ["c, 0", "d", "e"]),
+    ],
+)
+def test_ids_keep_their_spaces_unless_those_pad_the_file(cli, text, ids):
+    write(text)
+    cli("fit t.csv -k 2 --out o --id-column id")
+    assert labels().id.tolist() == ids
+
+
+def test_decimals_become_the_nearest_floats(tmp_path):
+    texts = [f"{value:.2f}" for value in (16.33, -56.12, *np.linspace(-99, 99, 198))]
+    exact = list(map(Decimal, texts))
+    pd.DataFrame({"a": exact, "v": [[x] * 3 for x in exact]}).to_parquet(tmp_path / "t.parquet")
+    X = fastlloyd.read(tmp_path / "t.parquet", columns=["a", "v"]).X
+    assert X.tolist() == [[float(text)] * 4 for text in texts]

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...files.dataset import Dataset
+from ...files.folders import LABELS
 from ...workflows.result import KMeansResult, load
 from .console import Answer, say
 from .inputs import open_data
-from .publish import LABELS, OutputError, staged
+from .publish import OutputError, staged
 from .results import model_file, write_labels
 
 #: The options of labelling.
@@ -38,7 +39,7 @@ def labelled(
         say("Rows take their nearest centres: the fit's --size-min and --size-max are not kept")
     with (
         staged(args.out, outputs, [path, *args.files], args.force) as stage,
-        open_data(args, stage, model, spherical=spherical) as data,
+        open_data(args, stage, model, fitting=False, spherical=spherical) as data,
     ):
         if data.X.shape[0]:
             how = {name: getattr(args, name) for name in OPTIONS}

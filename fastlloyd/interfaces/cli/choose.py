@@ -4,11 +4,12 @@ import math
 from argparse import Namespace
 from contextlib import nullcontext
 
+from ...files.folders import CHECKPOINT, FIT_RESULTS
 from ...workflows.choose_k import choose_k
 from .console import Answer, say
 from .flags import FLAGS, options_of
 from .inputs import inputs_of, open_data
-from .publish import CHECKPOINT, FIT_RESULTS, staged
+from .publish import staged
 from .results import write_results
 
 #: A start from a file and size limits suit one k, and the criteria need full, local fits.
@@ -29,7 +30,7 @@ def run(args: Namespace) -> Answer:
     ):
         inputs = inputs_of(data, args, stage)
         choice = choose_k(inputs.X, args.ks, sample_weight=data.weights, **keywords)
-        repeat = f"-k K{' --refine' * options.refine} --seed {options.random_state}"
+        repeat = f"-k K --{'no-' * (not options.refine)}refine --seed {options.random_state}"
         choice.repeat = f"To repeat any k, give fit the same files and options, and {repeat}"
         text = repr(choice)
         if stage:

@@ -11,6 +11,8 @@ Answer = tuple[dict[str, Any], str]
 
 def write(stream: TextIO, text: str) -> None:
     """If this fails, the stream is given up, or Python would try again on leaving and complain."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    text = text.encode(encoding, "backslashreplace").decode(encoding)
     try:
         print(text, end="", file=stream, flush=True)
     except OSError:

@@ -6,19 +6,19 @@ import numpy as np
 
 from ...arrays import Array
 from ...files.dataset import Dataset
+from ...files.folders import DUPLICATES, SAMPLE, in_every_format
 from ...files.output import References, write_array, write_table
 from ...workflows.near_duplicates import check_threshold, near_duplicates
 from ...workflows.randomness import resolve_random_state
 from ...workflows.result import KMeansResult
 from .assign import labelled
 from .console import Answer
-from .publish import DUPLICATES, SAMPLE, in_every_format
 from .results import label_columns, table_file
 
 
 def _representatives(data: Dataset, result: KMeansResult, args: Namespace) -> Array:
     if not data.X.shape[0]:
-        raise ValueError("every row has a missing value")
+        raise ValueError("every row has a missing value or only zeros")
     return near_duplicates(data.X, result, args.threshold, n_threads=args.n_threads)
 
 
@@ -37,7 +37,8 @@ def dedupe(args: Namespace) -> Answer:
             name = table_file(DUPLICATES, args)
             write_table(stage / name, data, {**label_columns(result), **found})
         else:
-            write_array(stage / (name := f"{DUPLICATES}.npy"), representatives)
+            numbers = data.with_dropped(data.numbers(representatives), -1)
+            write_array(stage / (name := f"{DUPLICATES}.npy"), numbers)
     count, rows = int(duplicate.sum()), len(duplicate)
     summary = {**data.describe(), "threshold": args.threshold, "duplicates": count}
     return summary, (
@@ -60,7 +61,7 @@ def sample(args: Namespace) -> Answer:
             name = table_file(SAMPLE, args)
             write_table(stage / name, data, label_columns(result), rows)
         else:
-            write_array(stage / (name := f"{SAMPLE}.npy"), rows)
+            write_array(stage / (name := f"{SAMPLE}.npy"), data.numbers(rows))
     sizes = np.bincount(result.labels[rows], minlength=len(result.centers))
     summary = {**data.describe(), "sampled": len(rows), "sizes": sizes.tolist()}
     return summary, (

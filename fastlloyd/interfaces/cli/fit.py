@@ -7,18 +7,24 @@ from pathlib import Path
 import numpy as np
 
 from ...arrays import Array
-from ...files.arrays import read_array
+from ...files.arrays import read_matrix
 from ...files.dataset import Dataset
+from ...files.folders import CHECKPOINT, CURATED, FIT_RESULTS
 from ...files.wording import listed
 from ...seeding import INITS
 from ...workflows.kmeans import fit, warn_of_empty_clusters
-from ...workflows.result import load
+from ...workflows.options import Options
+from ...workflows.refine import fresh_starts
+from ...workflows.result import KMeansResult, load
 from .console import Answer, say
 from .flags import options_of
 from .inputs import inputs_of, open_data
-from .publish import CHECKPOINT, CURATED, FIT_RESULTS, staged
+from .publish import staged
 from .results import model_file, write_results
 from .resuming import open_checkpoint
+
+#: Up to this n x k x d, a search for a better optimum takes about a second at most.
+_SMALL_WORK = 1 << 25
 
 
 def _start_file(init: str | None) -> Path | None:
@@ -32,10 +38,15 @@ def _start_file(init: str | None) -> Path | None:
     return model_file(Path(init))
 
 
-def _read_start(path: Path, data: Dataset) -> Array:
+def _inherit(args: Namespace, model: KMeansResult) -> None:
+    """Where no flag says otherwise, a fit that starts from a model measures rows as that does."""
+    args.metric = args.metric or model.settings["metric"]
+    args.standardize = bool(model.scaling) if args.standardize is None else args.standardize
+
+
+def _read_start(path: Path, model: KMeansResult | None, data: Dataset) -> Array:
     """Centres in the units of the input, and in the order of its columns."""
-    model = None if path.suffix.lower() == ".npy" else load(path)
-    centers = model.centers if model else np.array(read_array(path))
+    centers = model.centers if model else np.array(read_matrix(path))
     if centers.shape[1] != data.X.shape[1]:
         raise ValueError(f"{path} has {centers.shape[1]} columns, but the data {data.X.shape[1]}")
     try:
@@ -44,18 +55,48 @@ def _read_start(path: Path, data: Dataset) -> Array:
         raise ValueError(f"{path}: {error}: name the same ones in --columns") from None
 
 
+def _searches_unasked(options: Options, data: Dataset) -> bool:
+    """One start often misses the best clusters of a small table, and a search costs it little.
+
+    Whoever picks a start, or cuts the iterations short, wants the run that follows from that.
+    """
+    (n, d), k = data.X.shape, options.n_clusters
+    picked = options.given_centers or options.init != "auto" or options.max_iter < Options.max_iter
+    small = fresh_starts(n, k) > 0 and n * k * d <= _SMALL_WORK
+    return small and not (picked or options.batch_size)
+
+
+def _check_limits(options: Options, data: Dataset) -> None:
+    """With weights, a limit that no cluster could pass was meant for their sum."""
+    if data.weights is None or not (options.size_min or options.size_max):
+        return
+    for flag, limit in (("--size-min", options.size_min), ("--size-max", options.size_max)):
+        if (limit or 0) > data.X.shape[0]:
+            raise ValueError(
+                f"{flag} counts rows, not weight, and {limit:,} is more than all "
+                f"{data.X.shape[0]:,} of them: give a number of rows"
+            )
+    say("The size limits count rows, not weight.")
+
+
 def run(args: Namespace) -> Answer:
     """Cluster the rows, and write labels, centres, a model and a report."""
-    options, start = options_of(args), _start_file(args.init)
+    start = _start_file(args.init)
+    if model := load(start) if start and start.suffix.lower() != ".npy" else None:
+        _inherit(args, model)
+    options = options_of(args)
     resuming = args.resume and (args.out / CHECKPOINT).exists()
     if options.batch_size and (args.scheduler or args.workers or resuming):
         raise ValueError("--mini-batch cannot be combined with --scheduler, --workers or --resume")
     sources = [*args.files, *filter(None, (start, args.weights))]
     with (
         staged(args.out, (CHECKPOINT, *FIT_RESULTS), sources, args.force or resuming) as stage,
-        open_data(args, stage) as data,
+        open_data(args, stage, model) as data,
     ):
-        options = replace(options, init=_read_start(start, data)) if start else options
+        _check_limits(options, data)
+        options = replace(options, init=_read_start(start, model, data)) if start else options
+        if args.refine is None:
+            options = replace(options, refine=_searches_unasked(options, data))
         inputs = inputs_of(data, args, stage)
         checkpoint, options = open_checkpoint(args, inputs, options, resuming)
         result = fit(inputs, options, checkpoint)

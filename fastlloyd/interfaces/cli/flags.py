@@ -37,7 +37,8 @@ FLAGS = {
     "init": _flag(
         "--init",
         f"{', '.join(INITS)}, a .npy file of centres, a model, or the folder of a fit; "
-        "if those have fewer than k centres, the rest are seeded "
+        "if those have fewer than k centres, the rest are seeded. A model also sets the metric, "
+        "the scaling and the columns, unless flags do "
         f"(default: {Options.init})",
         default=None,  # so that a resumed fit can tell that none was asked for
     ),
@@ -63,7 +64,7 @@ FLAGS = {
         type=_rows_or_share,
         metavar="N",
     ),
-    "refine": _flag("--refine", "search for a better optimum", **_SWITCH),
+    "refine": _flag("--refine", "search for a better optimum; on if the data is small", **_SWITCH),
     "size_min": _flag("--size-min", "the fewest rows in a cluster", type=int, metavar="N"),
     "size_max": _flag("--size-max", "the most rows in a cluster", **_COUNT),
     "trim": _flag(
@@ -102,4 +103,5 @@ def add_flags(parser: argparse.ArgumentParser, names: Iterable[str], **defaults:
 def options_of(args: argparse.Namespace) -> Options:
     """Checked before any data is read. A start that is a file is put in later."""
     init = args.init if getattr(args, "init", None) in INITS else Options.init
-    return Options.among(vars(args), init=init, progress=sys.stderr.isatty())
+    metric = args.metric or Options.metric
+    return Options.among(vars(args), init=init, metric=metric, progress=sys.stderr.isatty())

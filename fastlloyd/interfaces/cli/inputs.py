@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ...data.checks import RowError
 from ...extras import require
 from ...files.dataset import Dataset
 from ...files.formats import is_parquet
 from ...files.opening import open_dataset
+from ...files.output import rehearse
 from ...files.reading import Reading
 from ...files.wording import listed
 from ...kernels.runtime.threads import default_threads
@@ -19,6 +21,7 @@ from ...workflows.kmeans import Inputs
 from ...workflows.result import KMeansResult
 from ...workflows.scaling import standardize
 from .console import say
+from .results import table_format
 
 
 def _leave_interrupts_to_the_command() -> None:
@@ -68,23 +71,35 @@ def _check_writing(args: Namespace, data: Dataset) -> None:
         raise ValueError(
             f"no column named {listed(unknown)}; the table has {listed(data.table.types)}"
         )
+    if data.table and getattr(args, "out", None):
+        rehearse(data, table_format(args) == "parquet")
 
 
 @contextmanager
 def open_data(
     args: Namespace, scratch: Path | None = None, model: KMeansResult | None = None, **purpose: Any
 ) -> Iterator[Dataset]:
-    """To fit, or for ``model`` to label. With a Dask option, ``X`` is on the cluster meanwhile."""
-    if not model:
+    """To fit, perhaps from ``model``, or with ``fitting=False`` for that to label.
+
+    Meanwhile an error about a row names its file, and with a Dask option ``X`` is on the cluster.
+    """
+    if purpose.get("fitting", True):
         purpose["spherical"] = args.metric == "cosine" and not args.standardize
         purpose["doubt_scales"] = args.standardize is None
     reading = Reading.among(vars(args), **purpose)
     with _connect(args) as on_cluster:
         data = open_dataset(args.files, reading, model, scratch, on_cluster)
         _check_writing(args, data)
+        data.notes[:0] = args.notes
         for note in data.notes:
             say(note)
-        yield data
+        try:
+            yield data
+        except RowError as error:
+            if error.row is None:
+                raise
+            path, row = data.place(error.row)
+            raise ValueError(f"in {path}, {error.naming(row)}") from None
 
 
 def inputs_of(data: Dataset, args: Namespace, scratch: Path | None = None) -> Inputs:

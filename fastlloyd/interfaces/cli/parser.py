@@ -5,7 +5,7 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from ...files.formats import shards
+from ...files.folders import find_files
 from ...version import __version__
 from ...workflows.options import Options
 from . import assign, choose, compare, curate, example, fit
@@ -34,7 +34,7 @@ def _character(text: str) -> str:
 
 class _Files(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, paths: Any, option: Any = None) -> None:
-        namespace.files = [file for path in paths for file in shards(path)]
+        namespace.files, namespace.notes = find_files(paths)
 
 
 def _ks(text: str) -> list[int]:
@@ -58,7 +58,7 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
     add(
         "--drop-missing",
         action="store_true",
-        help="leave rows with a missing value or a stray word unlabelled",
+        help="leave rows with a missing value, a stray word or, for cosine, only zeros unlabelled",
     )
     add(
         "--decimal",
@@ -93,6 +93,7 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
         metavar="A,B",
         help="the columns to cluster on (default: those of numbers)",
     )
+    add("--include", type=_names, metavar="A,B", help="columns to use too, despite any doubt")
     add("--exclude", type=_names, default=[], metavar="A,B", help="columns to leave out")
     add("--keep-totals", action="store_true", help="cluster a last row that looks like totals")
     add("--weights", type=Path, metavar="FILE", help="a .npy file with a weight for each row")
@@ -174,7 +175,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     sub = command("fit", fit.run)
     _add_input(sub)
-    _add_k(add_flags(sub, FLAGS))
+    _add_k(add_flags(sub, FLAGS, metric=None, refine=None))  # left to the start, and the data
     _add_output(sub)
     _add_cluster(sub)
     sub.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")

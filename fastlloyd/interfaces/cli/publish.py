@@ -4,27 +4,21 @@ import contextlib
 import errno
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
+from ...files.folders import CHECKPOINT
 from ...files.wording import listed
+from .console import say
 
-
-def in_every_format(stem: str) -> tuple[str, ...]:
-    return tuple(f"{stem}.{suffix}" for suffix in ("npy", "csv", "parquet"))
-
-
-LABELS = (*in_every_format("labels"), "distances.npy", "outliers.npy")
-#: In the order in which they appear. The last says that the others are complete.
-FIT_RESULTS = (*LABELS, "centers.npy", "centers.csv", "report.html", "model.npz", "settings.json")
-DUPLICATES, SAMPLE = "representatives", "sample"
-CURATED = (*in_every_format(DUPLICATES), *in_every_format(SAMPLE))
-CHECKPOINT = "checkpoint.npz"
 #: A full disk, a quota, a limit on the size of files, or a disk that has become read-only.
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS
+#: How a file system without locks, such as some NFS mounts, refuses one.
+_NO_LOCKS = errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL
 _STAGE, _LOCK = ".fastlloyd-", ".fastlloyd.lock"
 
 
@@ -41,25 +35,44 @@ def _refuse_earlier(out: Path, names: Iterable[str]) -> None:
         )
 
 
-@contextlib.contextmanager
-def _held(out: Path) -> Iterator[None]:
-    """The folder, for this run alone. The system releases the lock however the process ends."""
-    created = not out.exists()
-    out.mkdir(parents=True, exist_ok=True)
+def _lock(out: Path) -> Any:
+    """None where there are no locks. The system releases one however the process ends."""
     try:
-        lock = filelock.FileLock(out / _LOCK).acquire(blocking=False)
+        return filelock.FileLock(out / _LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise OutputError(
             f"another run is writing to {out}: wait, or choose another --out"
         ) from None
-    with lock:
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+    say(f"{out} cannot be locked, so start no other run into it meanwhile.")
+    return None
+
+
+@contextlib.contextmanager
+def _held(out: Path) -> Iterator[bool]:
+    """Makes the folder, and says whether it is locked for this run alone."""
+    created = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    with (lock := _lock(out)) or contextlib.nullcontext():
         try:
-            yield
+            yield lock is not None
         finally:
             with contextlib.suppress(OSError):
-                (out / _LOCK).unlink()  # while it is held, so that no other run holds this file
+                (out / _LOCK).unlink(missing_ok=True)  # while it is held, so no other run holds it
                 if created:
                     out.rmdir()
+
+
+@contextlib.contextmanager
+def _stage(out: Path) -> Iterator[Path]:
+    """Not from ``tempfile``: on Windows, files would keep that folder's owner-only permissions."""
+    (stage := out / f"{_STAGE}{uuid.uuid4().hex[:8]}").mkdir()
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
 
 
 def _clear_drafts(out: Path) -> None:
@@ -95,20 +108,21 @@ def staged(
             raise OutputError(f"the results would replace the input {path}: choose another --out")
     working = False
     try:
-        with _held(out):
+        with _held(out) as alone:
             if not force:
                 _refuse_earlier(out, names)
             for name in names:
                 if (out / name).is_dir():
                     raise OutputError(f"cannot write to {out}: {name} is a folder")
-            _clear_drafts(out)
-            with tempfile.TemporaryDirectory(
-                None, _STAGE, out, ignore_cleanup_errors=True
-            ) as stage:
+            if alone:  # or they may be those of a run that is still going
+                _clear_drafts(out)
+            with _stage(out) as stage:
                 working = True
-                yield Path(stage)
+                yield stage
                 working = False
-                _publish(Path(stage), out, names)
+                if not (alone or force):
+                    _refuse_earlier(out, (name for name in names if name != CHECKPOINT))
+                _publish(stage, out, names)
     except OSError as error:
         # While the command works, other errors are about its input.
         if error.errno in NO_ROOM or (error.errno and not working):

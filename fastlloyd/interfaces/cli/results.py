@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...arrays import Array
 from ...files.dataset import Dataset
 from ...files.formats import is_parquet
@@ -21,9 +23,13 @@ def model_file(path: Path) -> Path:
     return path / MODEL_FILE if path.is_dir() else path
 
 
+def table_format(args: Namespace) -> str:
+    """That of the input, unless another is asked for."""
+    return args.labels_format or ("parquet" if is_parquet(args.files[0]) else "csv")
+
+
 def table_file(stem: str, args: Namespace) -> str:
-    """In the format of the input, unless another is asked for."""
-    return f"{stem}.{args.labels_format or ('parquet' if is_parquet(args.files[0]) else 'csv')}"
+    return f"{stem}.{table_format(args)}"
 
 
 def label_columns(result: KMeansResult) -> dict[str, Array]:
@@ -35,9 +41,9 @@ def write_labels(result: KMeansResult, data: Dataset, args: Namespace, stage: Pa
     if data.table:
         write_table(stage / table_file("labels", args), data, label_columns(result))
         return
-    for name in ("labels", "distances", "outliers"):
+    for name, blank in {"labels": -1, "distances": np.nan, "outliers": False}.items():
         if (values := getattr(result, name)) is not None:
-            write_array(stage / f"{name}.npy", values)
+            write_array(stage / f"{name}.npy", data.with_dropped(values, blank))
 
 
 def _write_centers(model: KMeansResult, stage: Path) -> None:
@@ -86,6 +92,6 @@ def write_results(
     if args.report:
         try:
             result.report(stage / "report.html", data, show=args.show_columns)
-        except (ImportError, ValueError) as error:  # no reason to lose the fit
+        except Exception as error:  # nothing here is a reason to lose the fit
             say(f"No report was written: {error}")
     return summary

@@ -12,13 +12,13 @@ import numpy as np
 
 from ...data.blocks import block_rows, map_blocks
 from ...data.checks import is_remote, is_sparse
+from ...files.folders import CHECKPOINT
 from ...seeding import INITS
 from ...workflows.archive import read_archive, reporting_damage
 from ...workflows.checkpoint import Checkpoint
 from ...workflows.kmeans import Inputs
 from ...workflows.options import Options
 from .console import say
-from .publish import CHECKPOINT
 
 #: In every checkpoint. Any other setting counts as None at its default, as in older checkpoints.
 _ALWAYS = "n_init", "max_iter", "tol", "random_state", "metric", "empty", "train_size", "refine"
@@ -59,13 +59,14 @@ def _identity(inputs: Inputs, options: Options) -> dict[str, Any]:
 def open_checkpoint(
     args: Namespace, inputs: Inputs, options: Options, resuming: bool
 ) -> tuple[Checkpoint, Options]:
-    """Without ``--init``, a resumed fit keeps its seeding, whatever the default has become."""
+    """Unless flags name them, a resumed fit keeps its seeding and search, whatever the default."""
     path = args.out / CHECKPOINT
-    if resuming and args.init is None:
+    if resuming:
         header, _ = read_archive(path, "checkpoint")
         with reporting_damage(path, "checkpoint"):
-            began_with = header["identity"]["init"]
-        options = replace(options, init=began_with) if began_with in INITS else options
+            init, refine = header["identity"]["init"], header["identity"]["refine"]
+        options = replace(options, init=init) if args.init is None and init in INITS else options
+        options = replace(options, refine=bool(refine)) if args.refine is None else options
     checkpoint = Checkpoint(path, lambda: _identity(inputs, options), args.checkpoint_every)
     if resuming:
         checkpoint.load()
