@@ -126,7 +126,8 @@ def join_arrays(paths: list[Path], parts: list[Any], scratch: Path | None) -> An
 
 
 def _are_complete(block: Array, spherical: bool) -> Array:
-    return np.isfinite(block).all(axis=1) & (block.any(axis=1) if spherical else True)
+    finite = np.asarray(np.isfinite(block).all(axis=1))
+    return finite & block.any(axis=1) if spherical else finite
 
 
 def drop_missing(X: Any, spherical: bool, scratch: Path | None) -> tuple[Any, Array]:

@@ -16,6 +16,7 @@ pa, pc = require("pyarrow", "cli"), require("pyarrow.compute", "cli")
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " \xa0\u202f'’"
+_FULL_WIDTH = "[-+－＋]?[.,．，]?[０-９][０-９.,．，]*"  # a number as East Asian keyboards type it
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _VECTOR = rf"[\[({{]\s*{_PLAIN}((,{_PLAIN})+|(\s*,\s+{_PLAIN})+|(\s+{_PLAIN})+)\s*[\])}}]"
 
@@ -23,8 +24,8 @@ _VECTOR = rf"[\[({{]\s*{_PLAIN}((,{_PLAIN})+|(\s*,\s+{_PLAIN})+|(\s+{_PLAIN})+)\
 def number_pattern(decimal: str) -> str:
     """A number with this decimal mark, and perhaps the other mark or spaces between thousands."""
     mark, other = re.escape(decimal), re.escape(OTHER_MARK[decimal])
-    whole = rf"(\d+|[1-9]\d{{0,2}}({other}\d{{3}})+|[1-9]\d{{0,2}}([{_GROUPING}]\d{{3}})+)"
-    return rf"[-+−]?({whole}({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
+    grouped = rf"[1-9]\d{{0,2}}(({other}\d{{3}})+|([{_GROUPING}]\d{{3}})+)({mark}\d*)?"
+    return rf"[-+−]?((\d+({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?|{grouped})"
 
 
 def is_number(text: str) -> bool:
@@ -81,10 +82,12 @@ def holds_text(kind: Any) -> bool:
 
 
 def tidy(cells: Any) -> Any:
-    """Text trimmed, and null where it is blank or says that the value is missing."""
+    """Text trimmed and with plain digits; null where it is blank or says that it is missing."""
     if not is_text(cells.type):
         return cells
     cells = pc.utf8_trim_whitespace(cells)
+    if (wide := matches(cells, _FULL_WIDTH)).any():
+        cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(BLANKS)), None, cells)
 
 

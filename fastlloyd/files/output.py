@@ -124,7 +124,9 @@ def rehearse(data: Dataset, as_parquet: bool) -> None:
             for (cells,), _, positions in data.batches([name]):
                 cells.filter(positions >= 0)
                 if as_parquet:
-                    pq.write_table(pa.table([cells], [name]), pa.MockOutputStream())
+                    pq.write_table(
+                        pa.table([cells], [name]), pa.MockOutputStream(), compression=None
+                    )
                 else:
                     cells.to_pylist()
         except (ValueError, OverflowError, pa.ArrowException) as error:

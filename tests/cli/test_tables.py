@@ -28,6 +28,9 @@ FORMS = {
     "decimal commas": GERMAN,
     "quoted decimal commas": TABLE.to_csv(index=False, decimal=","),
     "thousands": TABLE.to_csv(index=False, float_format="{:,.2f}".format),
+    "full-width digits": CLEAN.translate(
+        {ord("0") + digit: ord("０") + digit for digit in range(10)}
+    ),
     "all quoted": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "BOM and CRLF": "\ufeff" + GERMAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 9),
@@ -381,6 +384,11 @@ def test_ids_keep_their_spaces_unless_those_pad_the_file(cli, text, ids):
     write(text)
     cli("fit t.csv -k 2 --out o --id-column id")
     assert labels().id.tolist() == ids
+
+
+def test_a_number_with_an_exponent_has_no_thousands(cli):
+    write("a;b\n1.957E+03;5\n1.954E+03;7\n")
+    assert fastlloyd.read("t.csv").X.tolist() == [[1957, 5], [1954, 7]]
 
 
 def test_decimals_become_the_nearest_floats(tmp_path):

@@ -23,8 +23,8 @@ from .publish import staged
 from .results import model_file, write_results
 from .resuming import open_checkpoint
 
-#: Up to this n x k x d, a search for a better optimum takes about a second at most.
-_SMALL_WORK = 1 << 25
+#: Up to so many values, a search for a better optimum takes about a second.
+_SMALL_VALUES = 1 << 20
 
 
 def _start_file(init: str | None) -> Path | None:
@@ -62,7 +62,7 @@ def _searches_unasked(options: Options, data: Dataset) -> bool:
     """
     (n, d), k = data.X.shape, options.n_clusters
     picked = options.given_centers or options.init != "auto" or options.max_iter < Options.max_iter
-    small = fresh_starts(n, k) > 0 and n * k * d <= _SMALL_WORK
+    small = fresh_starts(n, k) > 0 and n * d <= _SMALL_VALUES
     return small and not (picked or options.batch_size)
 
 
