@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..kernels.exact.rows import DTYPES
+from .arrow import column_values, is_arrow_column
 
 #: DLPack's kDLCUDA and kDLCUDAManaged.
 _CUDA_DEVICES = (2, 13)
@@ -39,6 +40,11 @@ def is_on_gpu(X: Any) -> bool:
         # Reading the interface itself raises for a tensor that requires a gradient.
         return X.__dlpack_device__()[0] in _CUDA_DEVICES
     return not is_remote(X) and hasattr(X, "__cuda_array_interface__")
+
+
+def is_empty(X: Any) -> bool:
+    """Whether an array has no rows. A Dask collection may not know, and then counts as full."""
+    return any(isinstance(rows, int) and not rows for rows in getattr(X, "shape", ())[:1])
 
 
 def exportable(array: Any) -> Any:
@@ -116,6 +122,8 @@ def _view(value: Any) -> Array:
     """An array of any type, which shares the container's memory where it can."""
     if type(value) is np.ndarray and value.dtype.isbuiltin == 1:
         return value
+    if is_arrow_column(value):
+        return column_values(value)
     value = exportable(value)
     if is_sparse(value):
         return value.toarray()

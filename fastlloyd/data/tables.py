@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..extras import require
+from .arrow import as_chunks, exports_arrow, is_arrow_column, rereadable
 from .containers import NotNumbersError, place, readable_type, real_array
 
 #: Columns are joined this many rows at a time, so that the rows being filled stay in the cache.
@@ -91,31 +92,37 @@ def _side_by_side(parts: list[Array], width: int) -> Array:
     return rows
 
 
-def _from_arrow(value: Any) -> Any:
-    """What exports Arrow data, as a table if it has named columns and otherwise as a column."""
-    arrow = require("pyarrow", "cli")
-    streams = hasattr(value, "__arrow_c_stream__")
-    column = arrow.chunked_array(value if streams else [arrow.array(value)])
-    return arrow.Table.from_struct_array(column) if arrow.types.is_struct(column.type) else column
+def _unnested(value: Any) -> Any:
+    """A column of structs as the table of their fields. Any other value stays as it is."""
+    if is_arrow_column(value):
+        arrow, column = require("pyarrow", "cli"), as_chunks(value)
+        if arrow.types.is_struct(column.type):
+            return arrow.table(column.flatten(), [field.name for field in column.type])
+    elif hasattr(type(value), "struct") and getattr(value.dtype, "fields", None):  # polars
+        return value.struct.unnest()
+    return value
 
 
 def open_table(value: Any) -> Any:
     """A :class:`Table` if ``value`` is a table, and otherwise something that holds its values."""
-    kind = type(value)
-    exports_arrow = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
-    if not hasattr(kind, "columns") and (hasattr(kind, "__array__") or not exports_arrow):
+    value = _unnested(rereadable(value))
+    if not hasattr(type(value), "columns"):
         return value
     import narwhals.stable.v2 as narwhals
 
+    # narwhals requires distinct names, so it may be given numbers in their place.
     if narwhals.dependencies.is_pandas_like_dataframe(value):
         names = list(map(name_as_text, value.columns))
-        if not value.columns.is_unique:  # which narwhals requires
+        if not value.columns.is_unique:
             value = value.set_axis(range(len(names)), axis=1)
         return Table(narwhals.from_native(value), names)
+    if narwhals.dependencies.is_pyarrow_table(value):
+        names = value.column_names
+        numbered = value.rename_columns(list(map(str, range(len(names)))))
+        return Table(narwhals.from_native(numbered), names)
     frame = narwhals.from_native(value, pass_through=True)
-    if frame is value and exports_arrow:
-        value = _from_arrow(value)
-        frame = narwhals.from_native(value, pass_through=True)
+    if frame is value and exports_arrow(value):
+        return open_table(as_chunks(value))
     if isinstance(frame, narwhals.LazyFrame):
         frame = frame.collect()
     return Table(frame, frame.columns) if isinstance(frame, narwhals.DataFrame) else value

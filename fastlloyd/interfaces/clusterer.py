@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arrays import Array
 from ..backends import InMemory, local_source, make_team, open_source
+from ..data.arrow import rereadable
 from ..data.checks import as_centers, as_numbers, is_remote
+from ..data.containers import is_empty
 from ..data.intake import as_rows, ordered_like
 from ..workflows.kmeans import Inputs, take_in
 from ..workflows.nearest import predict
@@ -27,10 +29,10 @@ from ..workflows.scaling import Scaling, rescale
 CHECKED_BY_OPTIONS = dict.fromkeys(("init", "algorithm"), "no_validation")
 
 
-def _rows_of(X: Any, wanted: list[str] | None) -> tuple[Any, list[str] | None]:
+def _rows_of(X: Any, wanted: list[str] | None, may_be_empty: bool) -> tuple[Any, list[str] | None]:
     """A refusal of an array also has scikit-learn's words, which its estimator checks look for."""
     try:
-        return as_rows(X, wanted)
+        return as_rows(X, wanted, may_be_empty)
     except (TypeError, ValueError) as ours:
         try:
             if isinstance(X, np.ndarray):
@@ -61,10 +63,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         except (TypeError, ValueError) as error:
             raise InvalidParameterError(str(error)) from None
 
-    def _rows(self, X: Any, reset: bool = False) -> Any:
+    def _rows(self, X: Any, reset: bool = False, may_be_empty: bool = False) -> Any:
         """Take in the rows, and record their columns or hold them to those recorded."""
         validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)  # names only
-        X, names = _rows_of(X, None if reset else self._columns)
+        X, names = _rows_of(X, None if reset else self._columns, may_be_empty)
         # The backends refuse other shapes, and find the width of a Dask table's vectors.
         width = X.shape[1] if X.ndim == 2 and not (is_remote(X) and names) else None
         if reset:
@@ -79,8 +81,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _new_rows(self, X: Any) -> Any:
         """Rows as the fitted centres see them."""
         check_is_fitted(self)
-        X = self._rows(X)
-        return rescale(X, self.scaling_) if self.scaling_ else X
+        X = self._rows(X, may_be_empty=True)
+        return rescale(X, self.scaling_) if self.scaling_ and not is_empty(X) else X
 
     def _begin(self, X: Any, sample_weight: Any, auto_restarts: int) -> tuple[Inputs, Options]:
         """The data and the options of a new fit, checked against each other."""
@@ -132,14 +134,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's cluster."""
-        self.fit(X, sample_weight=sample_weight)
+        self.fit(X := rereadable(X), sample_weight=sample_weight)
         return self.labels_ if getattr(self, "compute_labels", True) else self.predict(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's distance to each centre."""
         if is_remote(X):
             raise TypeError("fit_transform cannot take a Dask collection: use fit, then nearest")
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        return self.fit(X := rereadable(X), sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Any) -> Any:
         """The nearest centre of each row."""
@@ -149,7 +151,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance (not squared) from each row to each centre."""
-        source = self._local(self._new_rows(X))
+        if is_empty(X := self._new_rows(X)):
+            single = X.ndim == 1 or X.dtype == np.float32
+            return np.empty((0, self._n_features_out), self._centers_type if single else np.float64)
+        source = self._local(X)
         centers = as_centers(self.cluster_centers_, "cluster_centers_", source.d)
         return source.lengths(centers, np.result_type(source.dtype, self._centers_type))
 

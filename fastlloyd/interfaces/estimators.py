@@ -123,7 +123,7 @@ class KMeans(Clusterer, cluster.KMeans):
 
     @property
     def result_(self) -> KMeansResult:
-        """The last fit, with the estimator's attributes as they are now."""
+        """The last fit, read-only, with the estimator's attributes as they are now."""
         check_is_fitted(self)
         return replace(
             self._result,
@@ -134,7 +134,7 @@ class KMeans(Clusterer, cluster.KMeans):
             settings=self._result.settings | {"metric": self.metric},
             columns=self._columns,
             scaling=self.scaling_,
-        )
+        ).read_only()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -10,7 +10,8 @@ from ..backends import local_source, open_source, own_distances
 from ..backends.sparse import as_csr
 from ..data.blocks import block_rows, blocks_of
 from ..data.checks import is_remote, is_sparse, refuse_direction, refuse_values
-from ..data.intake import as_rows
+from ..data.containers import is_empty
+from ..data.intake import as_rows, check_width
 from ..kernels.runtime.threads import Team
 from .members import on_host
 from .scaling import Scaling, rescale
@@ -25,8 +26,7 @@ class Model(NamedTuple):
     team: Team
 
     def _scaled(self, X: Any) -> Any:
-        if X.shape[1] != (d := self.centers.shape[1]):
-            raise ValueError(f"X has {X.shape[1]} columns, but the centres have {d}")
+        check_width(X, self.centers.shape[1])
         return rescale(X, self.scaling) if self.scaling else X
 
     def _nearest_in_whole(self, X: Any, device: str) -> tuple[Array, Array]:
@@ -51,6 +51,9 @@ class Model(NamedTuple):
 
     def nearest(self, X: Any, device: str, advance: Callable[[], object]) -> tuple[Array, Array]:
         """Each row's nearest centre, and its distance."""
+        if is_empty(X):
+            check_width(X, self.centers.shape[1])
+            return np.empty(0, np.int32), np.empty(0)
         if not isinstance(X, np.ndarray):
             return self._nearest_in_whole(self._scaled(X), device)
         labels, distances = zip(*self._nearest_by_block(X, device, advance), strict=True)
@@ -58,6 +61,8 @@ class Model(NamedTuple):
 
     def distances(self, X: Any, labels: Array) -> Array:
         """To the centres of checked ``labels``, which need not be the nearest."""
+        if not len(labels):
+            return np.empty(0)
         team, parts, step = self.team, [], block_rows(X)
         for first in range(0, len(labels), step):
             block, own = on_host(X[first : first + step]), labels[first : first + step]
@@ -66,9 +71,11 @@ class Model(NamedTuple):
         return np.concatenate(parts)
 
 
-def addressable_rows(X: Any, columns: list[str] | None) -> Any:
+def addressable_rows(X: Any, columns: list[str] | None, may_be_empty: bool = False) -> Any:
     """The rows, in a holder that can be indexed by their positions."""
-    X = as_rows(X, columns)[0]
+    X = as_rows(X, columns, may_be_empty)[0]
+    if may_be_empty and is_empty(X):
+        return X
     if is_remote(X):
         from ..backends.dask.distribute import as_row_chunks
 

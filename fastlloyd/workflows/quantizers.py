@@ -14,7 +14,8 @@ from ..backends import local_source, make_team
 from ..backends.dense import DenseSource
 from ..data.checks import as_centers, as_count, as_numbers, check_magnitude
 from ..data.codes import MOST_CODES, as_codes, code_dtype, pack_codes, unpack_codes
-from ..data.intake import as_rows
+from ..data.containers import is_empty
+from ..data.intake import as_rows, check_width
 from ..data.problems import require_dense
 from ..data.weights import Weights
 from ..kernels.exact.measure import exact_inertia
@@ -93,19 +94,25 @@ class Quantizer(ABC):
         state = "not fitted" if self._codebooks is None else f"for {self.d:,} columns"
         return f"<{type(self).__name__}: {self._count:,} x {self.n_codes:,} codes, {state}>"
 
-    def _open(self, X: Any, weights: Any, wanted: list[str] | None) -> tuple[DenseSource, Any]:
-        """The checked rows, and the names of their columns."""
+    def _rows(self, X: Any, wanted: list[str] | None) -> tuple[Array, list[str] | None]:
+        """The rows, of which there may be none, and the names of their columns."""
         require_dense(X, type(self).__name__)
-        X, columns = as_rows(X, wanted)
+        X, columns = as_rows(X, wanted, may_be_empty=True)
         require_dense(X, type(self).__name__)  # a table may hold a sparse matrix
+        return X, columns
+
+    def _open(self, X: Array, weights: Any) -> DenseSource:
+        if is_empty(X):
+            raise ValueError("X has no rows")
         source = local_source(X, weights, "euclidean", make_team(self.n_threads))
         assert isinstance(source, DenseSource)
-        return source, columns
+        return source
 
     def fit(self, X: Any, sample_weight: Any = None, *, init: Any = None) -> Self:
         """Learn the codebooks. ``init`` is earlier ones to go on from, or their quantiser."""
         earlier = init if isinstance(init, Quantizer) else None
-        source, columns = self._open(X, sample_weight, earlier.columns if earlier else None)
+        X, columns = self._rows(X, earlier.columns if earlier else None)
+        source = self._open(X, sample_weight)
         shape, start = (self._count, self.n_codes, self._width(source.d)), None
         if init is not None:
             start = _as_codebooks(
@@ -124,9 +131,12 @@ class Quantizer(ABC):
         self._codebooks, self.columns = self._learn(source, lesson, random), columns
         return self
 
+    def _new_rows(self, X: Any) -> Array:
+        X = self._rows(X, self.columns)[0]
+        check_width(X, self.d, "the codebooks are for")
+        return X
+
     def _encode_checked(self, source: DenseSource) -> Array:
-        if source.d != self.d:
-            raise ValueError(f"X has {source.d} columns, but the codebooks are for {self.d}")
         check_magnitude(source.magnitude, "X and the codebooks", self.codebooks)
         codes = np.empty((source.n, self._count), code_dtype(self.n_codes))
         self._encode(source, codes)
@@ -134,7 +144,9 @@ class Quantizer(ABC):
 
     def encode(self, X: Any) -> Array:
         """A code from each codebook for each row: uint8, or uint16 above 256 codes."""
-        return self._encode_checked(self._open(X, None, self.columns)[0])
+        if is_empty(X := self._new_rows(X)):
+            return np.empty((0, self._count), code_dtype(self.n_codes))
+        return self._encode_checked(self._open(X, None))
 
     def decode(self, codes: Any) -> Array:
         """The rows that some codes stand for."""
@@ -146,7 +158,7 @@ class Quantizer(ABC):
 
     def error(self, X: Any, sample_weight: Any = None) -> float:
         """The mean squared distance between a row and what its codes decode to."""
-        source, total = self._open(X, sample_weight, self.columns)[0], Fraction()
+        source, total = self._open(self._new_rows(X), sample_weight), Fraction()
         codes = self._encode_checked(source)
         for span in _spans(source.n, source.d, _CACHED_VALUES):
             decoded = self._decode(codes[span]).astype(np.float64)

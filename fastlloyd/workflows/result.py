@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..backends import METRICS, make_team
 from ..data.checks import as_centers, as_choice, as_count, as_weights
+from ..data.containers import is_empty
 from ..data.intake import as_rows
 from ..kernels.exact.accumulator import exact_dot
 from ..kernels.exact.rows import ABSENT
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 MODEL_FILE = "model.npz"
 #: The fields of a result that have a value for each row.
 _BY_ROW = "labels", "distances", "weights", "outliers"
+_READ_ONLY = "_read_only"
 
 
 @dataclass
@@ -76,6 +78,22 @@ class KMeansResult:
     def __post_init__(self) -> None:
         if self.cutoff is None and self.outliers is not None and self.distances is not None:
             self.cutoff = float(self.distances.max(where=~self.outliers, initial=0))
+
+    def read_only(self) -> Self:
+        """This result, which from now on refuses to be changed. Its copies do not."""
+        vars(self)[_READ_ONLY] = True
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if _READ_ONLY in vars(self):
+            raise AttributeError(
+                f"cannot set {name}: result_ is made afresh from the estimator's attributes. "
+                f"Set those, or use dataclasses.replace(model.result_, {name}=...)"
+            )
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != _READ_ONLY}
 
     def by_row(self) -> dict[str, Any]:
         """What it holds for each row, by the field's name."""
@@ -161,8 +179,8 @@ class KMeansResult:
 
     def prepare(self, X: Any) -> Any:
         """New rows as the centres see them: columns matched by name, and scaled."""
-        X = as_rows(X, self.columns)[0]
-        return rescale(X, self.scaling) if self.scaling else X
+        X = as_rows(X, self.columns, may_be_empty=True)[0]
+        return rescale(X, self.scaling) if self.scaling and not is_empty(X) else X
 
     def predict(
         self,
@@ -197,7 +215,7 @@ class KMeansResult:
         The labels are those of :meth:`predict`, whatever the weights. After a trimmed fit, the
         rows beyond its ``cutoff`` are outliers.
         """
-        model, X = self.model(n_threads), addressable_rows(X, self.columns)
+        model, X = self.model(n_threads), addressable_rows(X, self.columns, may_be_empty=True)
         if size_min is None and size_max is None:
             with progress_bar(progress, "labelling", None) as advance:
                 labels, distances = model.nearest(X, device, advance)

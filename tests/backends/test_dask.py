@@ -326,6 +326,24 @@ def test_frames_go_by_column_name_and_follow_the_local_types(client):
     assert_same(*fits)
 
 
+def test_a_series_of_vectors_is_read_as_its_pandas_twin(client):
+    vectors = pd.Series(list(X[:300]))
+    with dask.config.set({"dataframe.convert-string": False}):
+        series = dd.from_pandas(vectors, npartitions=3)
+        same_fit(series, vectors, n_clusters=3)
+        same_fit(series, vectors, n_clusters=3, standardize=True)
+        model = fastlloyd.KMeans(3, random_state=0).fit(series)
+        np.testing.assert_array_equal(model.predict(series), model.predict(vectors))
+        np.testing.assert_array_equal(model.result_.assign(series).labels, model.labels_)
+    assert model.n_features_in_ == X.shape[1]
+
+
+def test_no_rows_have_no_labels(client):
+    none, result = da.from_array(X)[:0], fastlloyd.kmeans(X, 3, random_state=0)
+    assert result.predict(none).compute().shape == (0,)
+    assert [part.compute().shape for part in fastlloyd.nearest(none, X[:3], 2)] == [(0, 2)] * 2
+
+
 def test_bad_input_is_refused_as_on_one_machine(client):
     gap = np.arange(3000) == 2900
     with pytest.raises(ValueError, match=r"sample_weight has a masked .* in row 2900"):

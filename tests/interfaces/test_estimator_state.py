@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,17 @@ def test_the_result_follows_the_attributes():
         model.set_params(metric=metric)
         np.testing.assert_array_equal(model.result_.predict(X), model.predict(X))
     assert not hasattr(KMeans(), "result_")
+
+
+def test_the_result_refuses_changes_that_would_be_lost():
+    result = KMeans(5, random_state=0).fit(X).result_
+    for name in ("columns", "centers", "labels", "scaling"):
+        with pytest.raises(AttributeError, match=f"cannot set {name}"):
+            setattr(result, name, None)
+    twins = copy.copy(result), pickle.loads(pickle.dumps(result)), replace(result), result.assign(X)
+    for twin in twins:
+        twin.columns = list("abc")
+        assert twin.columns == list("abc") and result.columns is None
 
 
 def test_partial_fit_goes_on_from_centres_that_were_set():

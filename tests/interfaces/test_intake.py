@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from pytest import importorskip
 from scipy import sparse
@@ -62,6 +63,11 @@ TABLES = {
     "Arrow": lambda X: pa.table(by_column(X)),
     "Arrow batch": lambda X: pa.record_batch(by_column(X)),
     "Arrow reader, read once": lambda X: pa.table(by_column(X)).to_reader(7),
+    "Arrow structs": lambda X: pa.record_batch(by_column(X)).to_struct_array(),
+    "polars structs": lambda X: polars().DataFrame(by_column(X)).to_struct(),
+    "Arrow dictionaries": lambda X: pa.table(
+        {name: pa.array(column).dictionary_encode() for name, column in by_column(X).items()}
+    ),
     "Arrow stream": lambda X: speaking(pa.table(by_column(X)), "__arrow_c_stream__"),
 }
 CONTAINERS = TABLES | {
@@ -123,6 +129,10 @@ ENTRY_POINTS = {
     "MiniBatchKMeans": lambda hold: fitted(
         fastlloyd.MiniBatchKMeans(4, max_iter=2, random_state=0).fit(hold()), hold
     ),
+    "fit_transform": lambda hold: [fastlloyd.KMeans(4, random_state=0).fit_transform(hold())],
+    "fit_predict": lambda hold: [
+        fastlloyd.MiniBatchKMeans(4, compute_labels=False, random_state=0).fit_predict(hold())
+    ],
     "partial_fit": with_partial_fit,
     "k_means": lambda hold: fastlloyd.k_means(hold(), 4, random_state=0),
     "kmeans_plusplus": lambda hold: fastlloyd.kmeans_plusplus(hold(), 4, random_state=0),
@@ -207,6 +217,118 @@ def test_errors_name_the_column(library, values, message):
     for fit in (lambda X: fastlloyd.kmeans(X, 1), fastlloyd.KMeans(1).fit):
         with pytest.raises(ValueError, match=message):
             fit(library({"fine": [1, 2, 3], "odd": values}))
+
+
+#: Each keeps the rows of a column of numbers, or of vectors.
+ENCODINGS = {
+    "dictionary": lambda column: pa.DictionaryArray.from_arrays(
+        pa.array(np.arange(len(column)), mask=np.array(column.is_null())), column
+    ),
+    "null in the dictionary": lambda column: pa.DictionaryArray.from_arrays([0, 1, 2, 3], column),
+    "runs": lambda column: pc.run_end_encode(column),
+    "extension": lambda column: pa.ExtensionArray.from_storage(
+        pa.opaque(pa.dictionary(pa.int64(), column.type), "some", "one"),
+        ENCODINGS["dictionary"](column),
+    ),
+    "struct": lambda column: pa.StructArray.from_arrays(
+        [column.take([0, 0, 2, 3]) if column.null_count else column], ["x"], mask=column.is_null()
+    ),
+    "lists of dictionaries": lambda column: pa.ListArray.from_arrays(
+        range(5), ENCODINGS["dictionary"](column)
+    ),
+}
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("kind", [pa.float32(), pa.int8(), pa.list_(pa.float64(), 1)])
+def test_encoded_arrow_columns_keep_their_values_and_their_nulls(encoding, kind):
+    vectors = pa.types.is_fixed_size_list(kind)
+    if vectors and encoding.startswith(("lists", "struct")):
+        kind, vectors = pa.float64(), False
+
+    def table(*values):
+        values = [[value] if vectors and value else value for value in values]
+        column = ENCODINGS[encoding](pa.array(values, kind))
+        return pa.table({"a": pa.chunked_array([column[:1], column[1:]])})
+
+    assert as_rows(table(10, 11, 30, 20))[0].tolist() == [[10], [11], [30], [20]]
+    with pytest.raises(ValueError, match=r"(NaN|None for a vector) in row 1, column 'a'"):
+        fastlloyd.kmeans(table(10, None, 30, 20), 1)
+
+
+def test_a_null_of_a_dictionary_is_no_weight_or_value_on_a_line():
+    column = pa.chunked_array([pa.array([10.0, None, 30, 20]).dictionary_encode()])
+    with pytest.raises(ValueError, match="sample_weight contains NaN in row 1"):
+        fastlloyd.kmeans(np.eye(4), 1, sample_weight=column)
+    with pytest.raises(ValueError, match="x contains NaN in row 1"):
+        fastlloyd.kmeans_1d(column, 1)
+
+
+def test_a_null_struct_is_a_missing_row():
+    structs = pa.StructArray.from_arrays([[1, 2, 3]], ["a"], mask=pa.array([False, False, True]))
+    with pytest.raises(ValueError, match="NaN in row 1, column 'a'"):
+        fastlloyd.kmeans(structs[1:], 1)
+
+
+@pytest.mark.parametrize("hold", [pa.table, pa.record_batch, lambda *a: pa.table(*a).to_reader()])
+def test_arrow_tables_may_repeat_a_name(hold):
+    X, names = sample(0), list("aabc")
+    columns = list(by_column(X).values())
+    result = fastlloyd.kmeans(hold(columns, names), 4, random_state=0)
+    assert_same(result, fastlloyd.kmeans(X, 4, random_state=0))
+    assert result.columns == names
+    np.testing.assert_array_equal(result.predict(hold(columns, names)), result.labels)
+    with pytest.raises(ValueError, match="several are called 'a'"):
+        result.predict(hold(columns[::-1], names[::-1]))
+
+
+def answers_for_new_rows(X, hold, standardize):
+    options = {"random_state": 0, "standardize": standardize}
+    model, batches = fastlloyd.KMeans(4, **options), fastlloyd.MiniBatchKMeans(4, **options)
+    result = model.fit(X).result_
+    yield from (result.predict(hold()), model.predict(hold()), batches.fit(X).predict(hold()))
+    yield from (result.predict(hold(), size_max=50), model.transform(hold()))
+    for limits in ({}, {"size_max": 50}):
+        yield from result.assign(hold(), **limits).by_row().values()
+    for m in (1, 3):
+        yield from fastlloyd.nearest(hold(), X[:5], m)
+    for quantizer in (fastlloyd.ProductQuantizer(2, 4), fastlloyd.ResidualQuantizer(3, 4)):
+        yield (codes := quantizer.fit(X).encode(hold()))
+        yield from (quantizer.decode(codes), quantizer.unpack(quantizer.pack(codes)))
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.array,
+        list,
+        *(CONTAINERS[name] for name in ("pandas", "polars", "Arrow", "Arrow reader, read once")),
+        *(CONTAINERS[name] for name in ("pandas vectors", "polars table of vectors")),
+        arrow_vectors,
+    ],
+)
+def test_no_rows_give_empty_answers_of_the_usual_form(hold, standardize):
+    X = sample(0)
+    found = answers_for_new_rows(X, lambda: hold(X[:0]), standardize)
+    for ours, usual in zip(found, answers_for_new_rows(X, lambda: X, standardize), strict=True):
+        np.testing.assert_array_equal(ours, usual[:0], strict=True)
+
+
+def test_no_rows_must_still_have_the_columns_and_cannot_be_fitted():
+    X = sample(0)
+    result, pq = fastlloyd.kmeans(TABLES["pandas"](X), 4), fastlloyd.ProductQuantizer(2, 4).fit(X)
+    assert result.predict(sparse.csr_array((0, 4))).shape == (0,)
+    for call in (result.predict, result.assign, pq.encode, lambda rows: fastlloyd.nearest(rows, X)):
+        with pytest.raises(ValueError, match=r"X has 3 columns|must be \(n_clusters, 3\)"):
+            call(X[:0, :3])
+    with pytest.raises(ValueError, match="lacks the columns 'd'"):
+        result.predict(pd.DataFrame(columns=NAMES[:3]))
+    score = fastlloyd.KMeans(2).fit(X).score
+    for call in (lambda rows: fastlloyd.kmeans(rows, 1), pq.fit, pq.error, score):
+        with pytest.raises(ValueError, match="X has no rows"):
+            call(X[:0])
 
 
 @pytest.mark.parametrize("container", TABLES)

@@ -39,6 +39,8 @@ def _weight_parts(compute: Callable[[Any], list[Any]], weights: Any, edges: Arra
 
 def _whole_rows(X: Any) -> tuple[list[Any], list[Any] | None, int]:
     """Delayed chunks of whole rows, a table's column names, and the bytes of a value."""
+    if X.ndim == 1 and hasattr(type(X), "to_frame") and X.dtype.kind == "O":  # a Series of vectors
+        X = X.to_frame()
     if X.ndim != 2:
         check_shape(X.shape, "X")
     if hasattr(type(X), "columns"):
