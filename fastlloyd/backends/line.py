@@ -8,6 +8,7 @@ from ..algorithms.optimum import optimal_tops
 from ..arrays import Array
 from ..data.problems import Problems
 from ..kernels.exact.breaks import breaks_between, label_by_breaks
+from ..kernels.exact.means import Means
 from ..kernels.exact.sums import Sums
 from ..kernels.runtime.threads import Team
 from .batch import Batch
@@ -23,20 +24,29 @@ class Solved(NamedTuple):
     empty_clusters: Array
 
 
+def _centers(sums: Sums, count: int, k: int, single: bool) -> tuple[Array, Array]:
+    """Each problem's means, and how many of its clusters are empty. Those repeat the last mean."""
+    means = Means(sums.team, sums.grid, count * k, 1, single, spherical=False)
+    sums.touched[:] = True
+    means.take(sums)
+    means.place(column := np.full((count * k, 1), -np.inf))
+    empty = np.count_nonzero(means.weights.reshape(count, k) == 0, axis=1)
+    return np.maximum.accumulate(column.reshape(count, k), axis=1), empty
+
+
 def solve_lines(problems: Problems, k: int, team: Team) -> Solved:
     """Problems of one column and one size."""
     batch = Batch(team, problems)
     values = batch.X.reshape(batch.count, -1).astype(np.float64)
     weights = batch.weights.values.reshape(values.shape) if batch.weighted else None
     tops = optimal_tops(team, values, weights, k)
-    sums, means = Sums(team, batch.grid, batch.count * k, 1), batch.make_means(batch.count * k)
+    sums = Sums(team, batch.grid, batch.count * k, 1)
     sums.follow(batch.original, label_by_breaks(team, values, tops))
-    means.take(sums)
-    means.place(column := np.full((batch.count * k, 1), -np.inf))
-    centers = np.maximum.accumulate(column.reshape(-1, k), axis=1)  # fills in the empty clusters
-    breaks = breaks_between(centers)
+    centers, empty = _centers(sums, batch.count, k, single=False)
+    breaks = breaks_between(centers)  # far from 0, float32 centres would be too coarse for this
+    if batch.dtype == np.float32:
+        centers = _centers(sums, batch.count, k, single=True)[0]
     labels = label_by_breaks(team, values, breaks)
     inertia = batch.inertias(batch.errors(centers.reshape(-1, 1), labels))
     labels = batch.within_problem(labels, k).reshape(values.shape)
-    empty = np.count_nonzero(batch.by_problem(means.weights) == 0, axis=1)
     return Solved(centers.astype(batch.dtype), breaks, labels, inertia, empty)

@@ -31,6 +31,16 @@ class Optimum:
         return f"<Optimum: {self.centers.shape[-1]:,} clusters{rows}>"
 
 
+def _weights_for(x: Array, sample_weight: Any) -> Array | None:
+    """In a matrix of weights, a row of zeros prefers no value to another."""
+    if sample_weight is None:
+        return None
+    weights = as_numbers(sample_weight, "sample_weight")
+    if x.ndim == weights.ndim == 2 and not (weighted := weights.any(axis=1, keepdims=True)).all():
+        return np.where(weighted, weights, 1)
+    return weights
+
+
 def kmeans_1d(
     x: Any, n_clusters: int, *, sample_weight: Any = None, n_threads: int | None = None
 ) -> Optimum:
@@ -40,6 +50,7 @@ def kmeans_1d(
         x: A dense vector, or a matrix with a problem in each row.
         n_clusters: The number of clusters, k.
         sample_weight: A non-negative weight for each value. A matrix's rows may share one vector.
+            A row whose own weights are all zero is fitted without weights.
         n_threads: Threads for this call. The answer is the same for any number, on any machine.
     """
     require_dense(x, "kmeans_1d")
@@ -54,7 +65,7 @@ def kmeans_1d(
     def name_of(p: int) -> str:
         return "x" if x.ndim == 1 else f"x[{p}]"
 
-    problems = as_stacked(np.atleast_2d(x)[..., None], sample_weight, "x")
+    problems = as_stacked(np.atleast_2d(x)[..., None], _weights_for(x, sample_weight), "x")
     check_each(problems, k, name_of, "values")
     batches = bundle(np.arange(problems.count), problems.sizes + 8 * k, BATCH_VALUES)
     parts = run_jobs(team, lambda chosen, own: solve_lines(problems.part(chosen), k, own), batches)

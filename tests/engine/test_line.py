@@ -107,6 +107,27 @@ def test_it_is_a_fixed_point_of_kmeans_to_the_bit(dtype):
     assert found.inertia == again.inertia and (np.diff(found.centers) > 0).all()
 
 
+@pytest.mark.parametrize("offset", [0, 1e5, 4.2e6, -3e7])
+def test_float32_far_from_the_origin_is_cut_as_float64_is(offset):
+    X = (offset + 2 * np.random.default_rng(0).normal(size=(20, 500))).astype(np.float32)
+    found, expected = fastlloyd.kmeans_1d(X, 7), fastlloyd.kmeans_1d(X.astype(float), 7)
+    np.testing.assert_array_equal(found.labels, expected.labels)
+    np.testing.assert_array_equal(found.breaks, expected.breaks)
+    np.testing.assert_array_equal(found.centers, expected.centers.astype(np.float32), strict=True)
+    errors = X.astype(float) - np.take_along_axis(found.centers, found.labels, axis=1)
+    np.testing.assert_allclose(found.inertia, np.square(errors).sum(axis=1))
+
+
+def test_a_row_without_any_weight_is_fitted_without_weights():
+    X, weights = np.random.default_rng(0).random((2, 3, 50))
+    weights[1] = 0
+    found = fastlloyd.kmeans_1d(X, 4, sample_weight=weights)
+    for p, own in enumerate((weights[0], None, weights[2])):
+        for name, value in vars(fastlloyd.kmeans_1d(X[p], 4, sample_weight=own)).items():
+            np.testing.assert_array_equal(getattr(found, name)[p], value)
+    assert not weights[1].any()
+
+
 def test_a_break_between_neighbouring_floats():
     x = 1 + np.arange(6) * 2.0**-52
     found = fastlloyd.kmeans_1d(x, 6)
@@ -160,7 +181,8 @@ def test_memory_does_not_grow_with_k():
         ([[[1, 2]]], {}, "a vector or a matrix"),
         ([1, 2], {"sample_weight": [1, -1]}, "negative in row 1"),
         ([1, 2], {"sample_weight": [1, 1, 1]}, "sample_weight has shape"),
-        ([[1, 2], [3, 4]], {"sample_weight": [[1, 1], [0, 0]]}, r"zero throughout x\[1\]"),
+        ([[1, 2], [3, 4]], {"sample_weight": [0, 0]}, r"zero throughout x\[0\]"),
+        ([1, 2], {"sample_weight": [0, 0]}, "zero throughout x"),
     ],
 )
 def test_bad_input_is_named(x, options, message):
