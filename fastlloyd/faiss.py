@@ -135,7 +135,7 @@ class Index:
 
 @dataclass
 class _Log:
-    """The ``iteration_stats`` of one run."""
+    """The ``iteration_stats`` of one run, after those of the runs before it."""
 
     cp: ClusteringParameters
     measured: Measured = field(init=False)  #: the run's partition, once it has one
@@ -145,6 +145,10 @@ class _Log:
     @property
     def objective(self) -> float:
         return self.stats[-1]["obj"] if self.stats else 0.0
+
+    def continued(self) -> "_Log":
+        """The log of the next run."""
+        return _Log(self.cp, list(self.stats), self.began)
 
     def add(self, step: Iteration) -> bool:
         """Returns whether to stop early."""
@@ -160,7 +164,7 @@ class _Log:
         if self.cp.verbose:
             print(f"  Iteration {step.iteration - 1}:", *(f"{n}={v:g}" for n, v in entry.items()))
         change = abs(self.objective - before)
-        return len(self.stats) > 1 and change <= self.cp.early_stop_threshold * abs(before)
+        return step.iteration > 1 and change <= self.cp.early_stop_threshold * abs(before)
 
 
 @dataclass(frozen=True)
@@ -258,13 +262,17 @@ class Kmeans:
         with open_source(x, weights, "euclidean", make_team(self.n_threads), self.device) as rows:
             sample = self._sample(rows, random)
 
-            def run() -> tuple[Array, _Log]:
+            def runs() -> Iterator[tuple[Array, _Log]]:
                 log = _Log(cp)
-                source = cast(Source, _FaissRows(sample, amend_start, constraints, log))
-                return fit_centers(source, replace(options, callback=log.add)), log
+                for _ in range(as_count(cp.nredo, "nredo")):
+                    log = log.continued()
+                    source = cast(Source, _FaissRows(sample, amend_start, constraints, log))
+                    centers = fit_centers(source, replace(options, callback=log.add))
+                    # As in faiss, the given centroids go on from where the last run left them.
+                    given[frozen:] = centers[frozen : len(given)]
+                    yield centers, log
 
-            runs = (run() for _ in range(as_count(cp.nredo, "nredo")))
-            centers, log = (max if cp.spherical else min)(runs, key=lambda run: run[1].objective)
+            centers, log = (max if cp.spherical else min)(runs(), key=lambda run: run[1].objective)
         self.centroids, self.iteration_stats = centers.astype(np.float32), log.stats
         self.obj = np.array([step["obj"] for step in log.stats])
         return log.objective

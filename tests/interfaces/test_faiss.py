@@ -43,6 +43,20 @@ def test_same_meanings_from_the_same_start(options, weights):
         np.testing.assert_allclose(scores, their_scores, rtol=1e-3, strict=True)
 
 
+@pytest.mark.parametrize("options", [{}, {"spherical": True}, {"frozen_centroids": True}])
+def test_each_redo_goes_on_from_the_given_centroids(options):
+    rows = np.random.default_rng(0).normal(size=(3000, 16)).astype(np.float32)
+    ours, theirs = (
+        module.Kmeans(16, 20, niter=3, nredo=2, **options) for module in (fastlloyd.faiss, faiss)
+    )
+    last = [model.train(rows, init_centroids=rows[:20]) for model in (ours, theirs)]
+    assert last[0] == pytest.approx(last[1], rel=1e-4)
+    np.testing.assert_allclose(ours.centroids, theirs.centroids, atol=1e-3)
+    if "frozen_centroids" not in options:  # which converges at once
+        assert len(ours.obj) == 6
+        np.testing.assert_allclose(ours.obj, theirs.obj, rtol=1e-4)
+
+
 def test_sampling_restarts_and_frozen_centroids():
     one, five = (fastlloyd.faiss.Kmeans(16, 40, nredo=n) for n in (1, 5))
     assert five.train(X) < one.train(X)
