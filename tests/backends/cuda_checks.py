@@ -65,6 +65,15 @@ def test_data_larger_than_the_device_streams(monkeypatch):
     same_fit(X, metric="cosine")
 
 
+@pytest.mark.parametrize(("dtype", "copied"), [("f4", False), ("f2", True)])
+def test_rows_that_are_on_the_device_already_leave_their_room_to_codes(dtype, copied, monkeypatch):
+    X = device.arrays().asarray(blobs(64, 8).astype(dtype))
+    monkeypatch.setattr(device, "free_bytes", lambda: 2 * 4 * X.size)  # room for X as float32
+    rows = DeviceRows(X, False)
+    first, again = ([rows.coded(block, 1.0).directions for block in rows.blocks()] for _ in "12")
+    assert {a is b for a, b in zip(first, again, strict=True)} == {not copied}
+
+
 def test_nearest_and_the_estimator():
     X = awkward("ties", N, 5)
     for m in (1, 3):

@@ -1,4 +1,7 @@
-"""The GPU, or in Numba's simulator (NUMBA_ENABLE_CUDASIM=1) NumPy in its place."""
+"""The GPU, or in a simulator (NUMBA_ENABLE_CUDASIM=1) NumPy in its place.
+
+numba-cuda-mlir compiles the kernels. It has no simulator, so the tests use that of numba-cuda.
+"""
 
 from typing import Any
 
@@ -13,8 +16,7 @@ from ...extras import require
 DeviceArray = Any
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
-require("numba_cuda", "cuda")
-cuda = require("numba.cuda", "cuda")
+cuda = require("numba.cuda", "test") if SIMULATED else require("numba_cuda_mlir.cuda", "cuda")
 
 _THREADS = 256
 
@@ -62,32 +64,24 @@ def products(centers: DeviceArray, rows: DeviceArray) -> DeviceArray:
     """``centers @ rows.T``, from float16 inputs with float32 sums and results."""
     if SIMULATED:
         return centers.astype(np.float32) @ rows.astype(np.float32).T
-    from cupy_backends.cuda.api import runtime
-    from cupy_backends.cuda.libs import cublas
-
+    cublas = require("nvmath.bindings.cublas", "cuda")
+    kinds = require("nvmath", "cuda").CudaDataType
     xp, (k, d), m = arrays(), centers.shape, len(rows)
     out, one, zero = xp.empty((k, m), np.float32), np.ones(1, np.float32), np.zeros(1, np.float32)
+    handle = xp.cuda.Device().cublas_handle
+    cublas.set_stream(handle, xp.cuda.get_current_stream().ptr)
     # CuPy's own matmul would round the results to float16. cuBLAS is column-major: it sees
     # ``rows`` as d x m, ``centers`` as d x k, and ``out`` as m x k.
-    cublas.gemmEx(
-        xp.cuda.device.get_cublas_handle(),
-        cublas.CUBLAS_OP_T,
-        cublas.CUBLAS_OP_N,
-        m,
-        k,
-        d,
+    cublas.gemm_ex(
+        handle,
+        *(cublas.Operation.T, cublas.Operation.N),
+        *(m, k, d),
         one.ctypes.data,
-        rows.data.ptr,
-        runtime.CUDA_R_16F,
-        d,
-        centers.data.ptr,
-        runtime.CUDA_R_16F,
-        d,
+        *(rows.data.ptr, kinds.CUDA_R_16F, d),
+        *(centers.data.ptr, kinds.CUDA_R_16F, d),
         zero.ctypes.data,
-        out.data.ptr,
-        runtime.CUDA_R_32F,
-        m,
-        cublas.CUBLAS_COMPUTE_32F,
-        cublas.CUBLAS_GEMM_DEFAULT,
+        *(out.data.ptr, kinds.CUDA_R_32F, m),
+        cublas.ComputeType.COMPUTE_32F,
+        cublas.GemmAlgo.DEFAULT,
     )
     return out

@@ -54,9 +54,9 @@ class DeviceRows:
     def blocks(self) -> Iterator[Block]:
         for span in self._spans:
             if (X := self._kept.get(span.start)) is None:
-                X = self.xp.ascontiguousarray(self.xp.asarray(self.X[span]))
+                X = self.xp.ascontiguousarray(self.xp.asarray(given := self.X[span]))
                 X = X.astype(np.float32) if X.dtype == np.float16 else X
-                self._keep(span.start, X, X.nbytes)
+                self._keep(span.start, X, 0 if X is given else X.nbytes)  # a view takes no room
             yield Block(span, X, self.scales[span])
 
     def values(self, block: Block) -> DeviceArray:
