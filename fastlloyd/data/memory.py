@@ -1,9 +1,8 @@
 """How much memory a fit may use."""
 
 import mmap
-import os
 import sys
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from ..kernels.runtime.threads import control_groups, read_system_file
@@ -15,26 +14,24 @@ MAPPED_BUDGET = 384 << 20
 _CACHED_SHARE = 0.6
 
 
+def _container_limits() -> Iterator[int]:
+    for new, old in control_groups("memory"):
+        for file in (new / "memory.max", old / "memory.limit_in_bytes"):
+            if (text := read_system_file(file).strip()).isdigit():
+                yield int(text)
+
+
 def available_memory() -> int:
-    """The least of free memory, the container's limit and the room left in the address space."""
-    limits = [sys.maxsize]
+    """The least of free memory and, on Linux, the container's limit and the address space left."""
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
     if sys.platform == "linux":
         import resource
 
-        for line in read_system_file(Path("/proc/meminfo")).splitlines():
-            if line.startswith("MemAvailable:"):
-                limits.append(int(line.split()[1]) << 10)
-        for new, old in control_groups("memory"):
-            text = read_system_file(new / "memory.max") or read_system_file(
-                old / "memory.limit_in_bytes"
-            )
-            if text.strip().isdigit():
-                limits.append(int(text))
+        limits += _container_limits()
         if (space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            pages = read_system_file(Path("/proc/self/statm")).partition(" ")[0]
-            limits.append(space - int(pages or 0) * mmap.PAGESIZE)
-    elif hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
+            limits.append(space - psutil.Process().memory_info().vms)
     return min(limits)
 
 
