@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array, round_up
 from ..kernels.exact.rows import FLOAT32, INT8, UINT8, Rows, view_rows
+from ..kernels.runtime.limits import serial_blas
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.coding import CodedCenters
 from ..kernels.screening.confined import group_into_panels, runs_of
@@ -24,9 +25,12 @@ from ..kernels.screening.screen import (
     LONGEST_HALF,
     MAX_CLAMPED_COLUMNS,
     MAX_INTEGER_COLUMNS,
+    MOST_WIDE,
     NO_COLUMNS,
     Screen,
     make_screen,
+    mirrored_screen,
+    reflected,
     taking_bytes_verbatim,
     with_stints,
 )
@@ -43,10 +47,12 @@ _TRIAL_ROWS = 128
 #: Values this many times the typical ones are clamped, and the screen reaches this much farther.
 _DWARFED, _HEADROOM = 2.0**60, 2.0**24
 #: A wide column reaches this many times as far as most. There is at most one among so many.
-_WIDER, _COLUMNS_FOR_EACH_WIDE, _MOST_WIDE = 2, 8, 16
+_WIDER, _COLUMNS_FOR_EACH_WIDE = 2, 8
 #: A step this many times the usual one can rule out nothing.
 _USELESS = 32
 _WIDTH_ROWS = 512
+#: Mirrors are tried from so many rows x k, if bytes leave this share of the near calls allowed.
+_MIRRORED_PAIRS, _MIRRORED_CALLS = 1 << 20, 0.25
 #: From so many columns on, float32 codes cost enough to excuse twice as many near calls.
 _COSTLY_FLOATS = 64
 #: In steps, the longest half stint of a row with a fitted step. On normal values, it leaves the
@@ -54,6 +60,8 @@ _COSTLY_FLOATS = 64
 _LONGEST_FITTED = 224
 #: Stints may make the centres' codes this many times as coarse.
 _COARSER = 1.6
+#: With more rows than this for each centre, looking for copies among the centres costs nothing.
+_ROWS_A_CENTER = 4
 #: In ``DenseData.shared``: a screen, and the rows' codes for it.
 ROW_CODES = "row codes"
 
@@ -70,6 +78,19 @@ class Labeller:
         return label_exactly(self.team, panels, self._centers.update(centers), self.arena)
 
 
+def _first_copies(centers: Array, m: int) -> Array:
+    """The centres that can be among a row's ``m`` nearest: the first ``m`` copies of each."""
+    keys = np.add(centers, 0.0, order="C").view(f"V{centers[0].nbytes}").ravel()  # -0.0 is 0.0
+    order = np.argsort(keys, kind="stable")
+    return np.delete(np.arange(len(keys)), order[m:][keys[order[m:]] == keys[order[:-m]]])
+
+
+def _sample_centers(data: DenseData, count: int, salt: int = 0) -> Array:
+    """Without copies, which would make a near call of every row that is near them."""
+    sample = data.sample(count, salt)
+    return sample[_first_copies(sample, 1)]
+
+
 def _sorted_columns(rows: Array) -> Array:
     """As rows: NumPy sorts those many times faster than it partitions columns."""
     return np.sort(rows.T.copy())
@@ -81,10 +102,19 @@ def _trimmed_mean(rows: Array) -> Array:
     return np.clip(rows, ranked[:, cut], ranked[:, -1 - cut]).mean(axis=0)
 
 
+def _most_wide(d: int) -> int:
+    return min(d // _COLUMNS_FOR_EACH_WIDE, MOST_WIDE)
+
+
+def _best_count(near_calls: Array, d: int) -> int:
+    """Given the near calls with 0, 1, ... wide columns. In the tile, one costs as much as eight."""
+    return int((near_calls * (1.1 + 24 / d) ** np.arange(len(near_calls))).argmin())
+
+
 def wide_columns(data: DenseData, origin: Array) -> Array:
     """The few columns without which the rows' steps would be much finer."""
     reaches = np.maximum(data.ranges.high - origin, origin - data.ranges.low)
-    widest = np.argsort(-reaches)[: min(data.d // _COLUMNS_FOR_EACH_WIDE, _MOST_WIDE)]
+    widest = np.argsort(-reaches)[: _most_wide(data.d)]
     widest = widest[reaches[widest] > _WIDER * np.median(reaches)]
     if not len(widest):
         return NO_COLUMNS
@@ -95,14 +125,24 @@ def wide_columns(data: DenseData, origin: Array) -> Array:
     for column in widest[::-1]:
         peaks.append(np.maximum(peaks[-1], sizes[:, column]))
     near_calls = np.square(np.minimum(peaks[::-1], _USELESS * np.median(others))).mean(axis=1)
-    # In the tile, a wide column costs as much as eight others.
-    costs = near_calls * (1.1 + 24 / data.d) ** np.arange(len(widest) + 1)
-    return np.sort(widest[: costs.argmin()])
+    return np.sort(widest[: _best_count(near_calls, data.d)])
+
+
+@serial_blas()
+def mirrors_for(points: Array) -> Array:
+    """Those that turn the few directions in which centred points spread most into columns."""
+    d, (_, spreads, axes) = points.shape[1], np.linalg.svd(points, full_matrices=False)
+    left = np.square(spreads[::-1]).cumsum()[::-1]  # without the first 0, 1, ... directions
+    count = _best_count(left[: _most_wide(d) + 1], d)
+    if not count:
+        return axes[:0]
+    mirrors = np.triu(np.linalg.qr(axes[:count].T, "raw")[0], 1) + np.eye(count, d)  # Householder's
+    return mirrors * np.sqrt(2 / np.square(mirrors).sum(axis=1, keepdims=True))
 
 
 def stints_if_they_pay(screen: Screen, sample: Array) -> Screen:
     """The same byte screen with stints, unless rows like these would be coded too coarsely."""
-    values = sample - screen.origin[: screen.d]
+    values = reflected(screen, sample) - screen.origin[: screen.d]
     values[:, screen.wide] = 0
     shifts = np.rint(values.mean(axis=0)) if screen.step else np.zeros(screen.d)
     squares = np.zeros((len(values), round_up(screen.d, STINT_COLUMNS)))
@@ -117,6 +157,15 @@ def stints_if_they_pay(screen: Screen, sample: Array) -> Screen:
     if np.median(halves) * longest / SHORT_MOST > _COARSER * plain_step:
         return screen
     return with_stints(screen, float(longest), shifts)
+
+
+def _try_bytes(team: Team, screen: Screen, trial: Array, centers: Array) -> tuple[float, Screen]:
+    """The exact distances that it leaves for each row, and the screen with any stints."""
+    if SHORT_SUMS and screen.d > STINT_COLUMNS // 2:
+        screen = stints_if_they_pay(screen, trial)
+    labeller = Labeller(team, screen, len(centers))
+    labeller.label(view_rows(trial), centers)
+    return labeller.arena.tally[:, EXACT].sum() / len(trial), screen
 
 
 def _choose(data: DenseData, k: int, centers: Array | None, magnitude: float) -> Screen:
@@ -143,13 +192,17 @@ def _choose(data: DenseData, k: int, centers: Array | None, magnitude: float) ->
     else:
         origin = _trimmed_mean(trial)
         integers = make_screen(origin, magnitude, True, wide=wide_columns(data, origin))
-    centers = data.sample(min(k, 4096), salt=_TRIAL_ROWS) if centers is None else centers
-    if SHORT_SUMS and data.d > STINT_COLUMNS // 2:
-        integers = stints_if_they_pay(integers, trial)
-    labeller = Labeller(data.team, integers, len(centers))
-    labeller.label(view_rows(trial), centers)
+    centers = _sample_centers(data, min(k, 4096), _TRIAL_ROWS) if centers is None else centers
+    calls, integers = _try_bytes(data.team, integers, trial, centers)
     allowed = (2 + len(centers) / 128) * (2 if data.d >= _COSTLY_FLOATS else 1)
-    return integers if labeller.arena.tally[:, EXACT].sum() < len(trial) * allowed else floats
+    suits_mirrors = data.n * k >= _MIRRORED_PAIRS and data.d <= MAX_CLAMPED_COLUMNS
+    if suits_mirrors and not integers.step and calls > _MIRRORED_CALLS * allowed:
+        pivot = trial.mean(axis=0)
+        if len(mirrors := mirrors_for(trial - pivot)):
+            mirrored = mirrored_screen(pivot, mirrors, magnitude)
+            fewer, mirrored = _try_bytes(data.team, mirrored, trial, centers)
+            calls, integers = (fewer, mirrored) if 2 * fewer < calls else (calls, integers)
+    return integers if calls < allowed else floats
 
 
 def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
@@ -167,7 +220,7 @@ def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
 def spatial_order(data: DenseData, screen: Screen) -> Array:
     """An order for panels that owes nothing to any centres: by cells around sampled rows."""
     if "order" not in data.shared:
-        cells = data.sample(min(data.rows.n // 2048 + 1, 256))
+        cells = _sample_centers(data, min(data.rows.n // 2048 + 1, 256))
         labels = Labeller(data.team, screen, len(cells)).label(data.rows, cells)
         data.shared["order"] = order_by_label(data.team, data.rows, labels, cells, bisect=True)
     return data.shared["order"]
@@ -197,6 +250,22 @@ def take_tally(arena: Arena) -> Distances:
     return Distances(tally[SCREENED] + tally[SKETCHED], tally[EXACT])
 
 
+def _rank(
+    data: DenseData, rows: Rows, centers: Array, m: int, within: Confinement | None, measured: bool
+) -> tuple[Ranking, Distances]:
+    team, screen = data.team, screen_for(data, len(centers), centers)
+    panels = make_panels(team, rows, screen)
+    table = CodedCenters(team, screen, len(centers)).update(centers)
+    ranking = Ranking(np.empty((rows.n, m), np.int32), np.empty((rows.n * measured, m)))
+    may_sift = not (within or data.in_slabs)  # sifting visits the rows in any order
+    if may_sift and (arenas := rank_by_sketches(team, panels, table, ranking)):
+        return ranking, sum(map(take_tally, arenas), Distances())
+    within = within or Confinement(np.zeros(rows.n, np.int32), runs_of(np.array([len(centers)])))
+    grouping = group_into_panels(team, within.cells, within.choices)
+    panels = panels._replace(order=grouping.order)
+    return ranking, take_tally(rank_centers(team, panels, grouping, within.choices, table, ranking))
+
+
 def rank_rows(
     data: DenseData,
     centers: Array,
@@ -204,15 +273,16 @@ def rank_rows(
     within: Confinement | None = None,
     measured: bool = True,
 ) -> tuple[Ranking, Distances]:
-    """Each original row's ``m`` nearest centres, and their distances if ``measured``."""
-    team, screen = data.team, screen_for(data, len(centers), centers)
-    panels = make_panels(team, data.original, screen)
-    table = CodedCenters(team, screen, len(centers)).update(centers)
-    ranking = Ranking(np.empty((data.n, m), np.int32), np.empty((data.n * measured, m)))
-    may_sift = not (within or data.in_slabs)  # sifting visits the rows in any order
-    if may_sift and (arenas := rank_by_sketches(team, panels, table, ranking)):
-        return ranking, sum(map(take_tally, arenas), Distances())
-    within = within or Confinement(np.zeros(data.n, np.int32), runs_of(np.array([len(centers)])))
-    grouping = group_into_panels(team, within.cells, within.choices)
-    panels = panels._replace(order=grouping.order)
-    return ranking, take_tally(rank_centers(team, panels, grouping, within.choices, table, ranking))
+    """Each original row's ``m`` nearest centres, and their distances if ``measured``.
+
+    Where there are many rows, it spares the work on copies, of rows and of centres.
+    """
+    if within or data.n <= _ROWS_A_CENTER * len(centers):
+        return _rank(data, data.original, centers, m, within, measured)
+    kept = _first_copies(centers, m).astype(np.int32)
+    (labels, distances), spent = _rank(data, data.rows, centers[kept], m, None, measured)
+    labels = kept[labels] if len(kept) < len(centers) else labels
+    if data.merged:
+        labels = labels.take(data.copies.distinct_of, axis=0)
+        distances = distances.take(data.copies.distinct_of, axis=0) if measured else distances
+    return Ranking(labels, distances), spent

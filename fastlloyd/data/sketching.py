@@ -22,7 +22,7 @@ from ..kernels.screening.panels import (
     make_panels,
     slice_panels,
 )
-from ..kernels.screening.screen import NO_COLUMNS, Screen, Table, all_to_screen, covers
+from ..kernels.screening.screen import NO_COLUMNS, Screen, Table, all_to_screen, covers, reflected
 from ..kernels.screening.sketch import Sketches, make_sketcher, sketch_centers
 from ..kernels.screening.survey import Findings, labels_only, survey
 from ..kernels.simd.target import LANES
@@ -80,8 +80,10 @@ class _Trials:
 
     def __init__(self, team: Team, screen: Screen, table: Table) -> None:
         self._team, self._screen, self._table, k = team, screen, table, len(table.exact)
-        self._axes = principal_axes(table.exact[spread_rows(k, _AXES_SAMPLE)], screen.wide)
-        self._sample = table.exact[spread_rows(k, _BOX_SAMPLE)]
+        self._axes = principal_axes(
+            reflected(screen, table.exact[spread_rows(k, _AXES_SAMPLE)]), screen.wide
+        )
+        self._sample = reflected(screen, table.exact[spread_rows(k, _BOX_SAMPLE)])
         self._arena, self._made = make_arena(team, screen, k), dict[int, Sketches]()
         sizes = (max(int(share * screen.d), len(screen.wide) + 3) for share in SHARES)
         self._sizes = sorted({min(round_up(size, 8), _LONGEST) for size in sizes})

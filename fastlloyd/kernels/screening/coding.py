@@ -47,12 +47,29 @@ def to_whole(value: Lanes) -> Lanes:
     return (value + 1.5 * 2**23) - 1.5 * 2**23
 
 
+@helper
+def _reflect(screen: Screen, x: Pointer) -> None:
+    """As :func:`reflected`, in place, for a screen with mirrors."""
+    padded = len(screen.biases)
+    for j in range(0, padded, WIDTH):
+        store(x, j, load(x, j, WIDTH) - load(screen.origin, padded + j, WIDTH))
+    for first in range(2 * padded, len(screen.origin), padded):
+        mirror, products = at(screen.origin, first), splat(0.0, WIDTH)
+        for j in range(0, padded, WIDTH):
+            products += load(x, j, WIDTH) * load(mirror, j, WIDTH)
+        product = total(products)
+        for j in range(0, padded, WIDTH):
+            store(x, j, load(x, j, WIDTH) - load(mirror, j, WIDTH) * product)
+
+
 @inlined
 def _stage(screen: Screen, x: Pointer, code: Pointer, stride: int) -> tuple[float, float, bool]:
     """Turn the point in ``x`` into float32 values in screen space, but code any wide columns.
 
     Returns its length, the size of the largest value left, and whether it is ordinary.
     """
+    if len(screen.origin) > len(screen.biases):
+        _reflect(screen, x)
     squares = peak = splat(np.float32(0), WIDTH)
     wide_squares, ordinary = np.float32(0), True
     for place, j in enumerate(screen.wide):

@@ -4,6 +4,8 @@ Screen space is (x - origin) * gain, where the gain is a power of two that bring
 value near 2**40: squares cannot overflow a float32, and ``FLOOR`` is far below any real detail.
 A point's *code* is a column of 32-bit words: a header, then float32 values or groups of four
 bytes. A column so *wide* that it would set the bytes' step is kept in the header, as a float32.
+Where a few *directions* are that wide, as between far groups of rows, *mirrors* first turn them
+into columns. A reflection changes no distance.
 A *panel* holds the codes of ``LANES`` rows side by side, one row in each lane.
 
 If a few values dwarf all the rest, the gain suits the rest, and those few lie beyond a float32.
@@ -31,6 +33,8 @@ from ..simd.tile import WIDE
 FLOOR = 2.0**-50
 #: Rounding a row to float32 moves it by 1.01 u |x|. A centre moves by 1.01 u |c|, which is at
 #: most 1.01 u (|x| + distance), or the bytes' residual is itself off by 2 u |x|. This is 4 u.
+#: The 0.01 u is for steps in float64. A mirror errs by under (4 d + 16) 2**-53 |x|, its own length
+#: included, so 16 of them in ``MAX_CLAMPED_COLUMNS`` by under 0.001 u |x|.
 ROUNDING = 2.0**-22
 #: The integer score |x|² + |c|² - 2 x·c errs by under 9 u (|x|² + |c|²). Storing both norms
 #: 16 u too small makes it a lower bound.
@@ -47,6 +51,7 @@ MAX_CLAMPED_COLUMNS = 1 << 12
 MAX_INTEGER_COLUMNS = 1 << 15
 #: The most that ``Screen.longest`` may be. A centre's code is then still at least 64 steps long.
 LONGEST_HALF = 448
+MOST_WIDE = 16
 NO_COLUMNS = np.empty(0, np.int64)
 
 
@@ -55,7 +60,7 @@ class Screen(NamedTuple):
     d: int
     header: int
     words: int  # header included
-    origin: Array
+    origin: Array  # padded; with mirrors it is zero, and goes on with a pivot and each mirror
     gain: float
     step: float  # the integer screen's step for every row, or 0 to fit one to each row
     slack: float  # relative error allowed in any distance
@@ -86,6 +91,33 @@ def make_screen(
     )
 
 
+def mirrored_screen(pivot: Array, mirrors: Array, magnitude: float) -> Screen:
+    """A byte screen on which x - pivot is reflected in each mirror v, to x - (x·v) v, in turn.
+
+    The mirrors' squared lengths are 2 or 0. There are as many wide columns, which come first.
+    """
+    count, d = mirrors.shape
+    assert count <= MOST_WIDE and d <= MAX_CLAMPED_COLUMNS
+    screen = make_screen(np.zeros(d), magnitude * math.sqrt(d), True, wide=np.arange(count))
+    frame = np.zeros((2 + count, len(screen.origin)))
+    frame[1, :d], frame[2:, :d] = pivot, mirrors
+    return screen._replace(origin=frame.ravel())
+
+
+def _frame(screen: Screen) -> Array:
+    """The origin and, if there are mirrors, the pivot and each of them."""
+    return screen.origin.reshape(-1, len(screen.biases))[:, : screen.d]
+
+
+def reflected(screen: Screen, points: Array) -> Array:
+    """The points as the screen's origin and wide columns see them."""
+    if len(frame := _frame(screen)) > 1:
+        points = points - frame[1]
+        for mirror in frame[2:]:
+            points -= (points * mirror).sum(axis=1, keepdims=True) * mirror
+    return points
+
+
 def taking_bytes_verbatim(screen: Screen, kind: int) -> Screen:
     """A screen with steps of 1 and a whole origin, whose bytes span just the rows' own type."""
     biases = screen.biases.copy()
@@ -112,7 +144,9 @@ def with_stints(screen: Screen, longest: float, shifts: Array) -> Screen:
 
 def covers(screen: Screen, magnitude: float) -> bool:
     """Whether values of this size are all ordinary."""
-    return (magnitude + float(np.abs(screen.origin).max())) * screen.gain <= ORDINARY
+    frame = _frame(screen)
+    stretch = math.sqrt(screen.d) if len(frame) > 1 else 1.0  # mirrors may gather all columns
+    return (magnitude + float(np.abs(frame[:2]).max())) * stretch * screen.gain <= ORDINARY
 
 
 @inlined
