@@ -1,13 +1,12 @@
 """Runs in which a row need not count in its nearest cluster: with size limits, or trimmed.
 
-Both look at all the rows at once, so those must be in this process. Duplicates are not merged, as
-copies of a row may be told apart.
+Both look at all the rows at once, so those must be in this process. Copies of a row may be
+told apart, so duplicates stay merged only for trimming, which can count them.
 """
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,24 +14,21 @@ import numpy as np
 from ..algorithms import ALGORITHMS
 from ..algorithms.bounded import Assigner, Problem, ScreenedSieve, Sieve, SizeLimits, TabledSieve
 from ..algorithms.trimming import Trimmer
-from ..arrays import Array, aligned
+from ..arrays import Array
 from ..kernels.exact import csr, measure
-from ..kernels.exact.duplicates import NO_COPIES
-from ..kernels.exact.sums import Sums
 from ..kernels.screening.ordering import order_by_label
 from ..protocols import REFERENCE, Distances, Outlier, Source
 from . import InMemory, own_distances
+from .counting import CountedCopies, CountedRows, unmerged
 from .dense import DenseSource
 from .local import LocalPartition
 from .sparse import SparsePartition, SparseSource
 
-#: In place of a label: a row that counts in no cluster.
-LEFT_OUT = -1
 _TABLE_CELLS = 1 << 18
 #: A sample for prices takes one row in so many, if that leaves this many for each cluster.
 _STRIDE, _SAMPLED_EACH = 8, 12
 
-#: Gives the rows' labels for some centres, and the distances spent.
+#: Gives the working rows' labels for some centres, and the distances spent.
 Labelling = Callable[[Array], tuple[Array, Distances]]
 
 
@@ -61,13 +57,6 @@ class Steering(NamedTuple):
 
     def for_sample(self, size: int, n: int) -> "Steering":
         return self._replace(limits=self.limits and self.limits.for_sample(size, n))
-
-
-def _unmerged(source: InMemory) -> InMemory:
-    if isinstance(source, DenseSource) and source.merged:
-        source = copy.copy(source)
-        source.rows, source.copies, source.shared = source.original, NO_COPIES, {}
-    return source
 
 
 def _costs(source: InMemory, centers: Array, labels: Array) -> Array:
@@ -130,97 +119,60 @@ def _nearest(source: InMemory, algorithm: str, centers: Array) -> Labelling:
 
     def label_dense(centers: Array) -> tuple[Array, Distances]:
         spent = method.assign(centers)
-        return source.expand(method.row_labels()), spent
+        return method.row_labels(), spent
 
     return label_dense
-
-
-class Totals:
-    """The clusters' means, which follow any labels. A row may be ``LEFT_OUT``."""
-
-    def __init__(self, source: InMemory, k: int) -> None:
-        self._source, self.means = _unmerged(source), source.make_means(k)
-        self._labels = aligned((source.n,), np.int32)
-        self._labels[:] = LEFT_OUT
-        if isinstance(source, DenseSource):
-            self._sums = Sums(source.team, source.grid, k, source.d)
-
-    def follow(self, labels: Array) -> None:
-        """Take the means of the clusters that these labels change."""
-        source = self._source
-        if isinstance(source, DenseSource):
-            self._labels[:] = labels
-            self._sums.follow(source.original, self._labels)
-            self.means.take(self._sums)
-            return
-        moved, counted = labels != self._labels, labels != LEFT_OUT
-        changed = np.setdiff1d([labels[moved], self._labels[moved]], [LEFT_OUT]).astype(np.int64)
-        self._labels[:] = labels
-        weights = counted * (source.weights.values if source.weighted else 1.0)
-        self.means.take_afresh(changed, labels * counted, source.weight_rows(weights), source.rows)
 
 
 class SteeredPartition(LocalPartition):
     """A row that is left out has a label, but no weight or distance."""
 
     def __init__(self, source: InMemory, algorithm: str, centers: Array, how: Steering) -> None:
-        self._rows, self._afresh = _unmerged(source), algorithm == REFERENCE
-        super().__init__(self._rows, len(centers))
+        self._rows, afresh, k = unmerged(source), algorithm == REFERENCE, len(centers)
+        super().__init__(self._rows, k)
+        searched, weights = self._rows if afresh or not how.trim else source, source.weights.values
         self._label: Labelling
         if how.limits:
-            self._label = _assigner(how.limits, self._rows, algorithm, centers).label
+            self._label = _assigner(how.limits, searched, algorithm, centers).label
         else:
-            self._label = _nearest(self._rows if self._afresh else source, algorithm, centers)
-        weights = source.weights.values
+            self._label = _nearest(searched, algorithm, centers)
         self._trimmer = Trimmer(source.team, source.n, weights, how.trim) if how.trim else None
-        self._totals, self._followed = Totals(source, self.k), False
-        self._counted: Array = np.empty(0, np.int32)  # the labels, with LEFT_OUT
-        self._left_out = np.empty(0, np.int64)
+        self._counted: CountedRows | CountedCopies
+        if self._trimmer and isinstance(searched, DenseSource) and searched.merged:
+            self._counted = CountedCopies(searched, k, self._trimmer)
+        else:
+            self._counted = CountedRows(searched, k, self._trimmer, afresh)
+
+    @cached_property
+    def row_labels(self) -> Array:  # type: ignore[override]
+        return self._counted.labels
 
     def assign(self, centers: Array) -> int:
-        self.row_labels, spent = self._label(centers)
-        self._spent += spent
-        before, counted = self._counted, self.row_labels
-        if self._trimmer:
-            self._left_out = self._trimmer.choose(own_distances(self._rows, centers, counted))
-            self._spent += Distances(exact=len(counted))
-            counted = counted.copy()
-            counted[self._left_out] = LEFT_OUT
-        self._counted, self._followed = counted, False
-        return int(np.count_nonzero(counted != before)) if len(before) else len(counted)
-
-    def _follow(self, taken: Sequence[tuple[int, Outlier]] = ()) -> Totals:
-        """The labels are summed only on demand: a run without iterations never asks."""
-        if taken or not self._followed:
-            labels = self._counted.copy() if taken else self._counted
-            for empty, outlier in taken:
-                labels[outlier.row] = empty
-            if self._afresh:
-                self._totals = Totals(self._rows, self.k)
-            self._totals.follow(labels)
-            self._followed = True
-        return self._totals
+        labels, spent = self._label(centers)
+        self._spent += spent + Distances(exact=len(labels) if self._trimmer else 0)
+        vars(self).pop("row_labels", None)
+        return self._counted.relabel(centers, labels)
 
     def weights(self) -> Array:
-        return self._follow().means.weights
+        return self._counted.means().weights
 
     def sizes(self) -> Array:
-        weights, gone = self._rows.weights.values, self._left_out
+        weights, gone = self._rows.weights.values, self._counted.left_out
         gone = gone[weights[gone] > 0] if len(weights) else gone
         return super().sizes() - np.bincount(self.row_labels[gone], minlength=self.k)
 
     def update(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
-        return self._follow(taken).means.place(centers)
+        return self._counted.move(centers, taken)
 
     def _measure(self, centers: Array, part: slice) -> Array:
         distances = own_distances(self._rows, centers, self.row_labels)
-        distances[self._left_out] = 0
+        distances[self._counted.left_out] = 0
         return distances[part]
 
     def score(self, centers: Array) -> tuple[Fraction, Array]:
         """The rows that are left out have their true distances here."""
         inertia, distances = super().score(centers)
-        if len(gone := np.sort(self._left_out)):
+        if len(gone := np.sort(self._counted.left_out)):
             distances[gone] = own_distances(self._rows.subset(gone), centers, self.row_labels[gone])
         return inertia, distances
 
@@ -232,4 +184,6 @@ class SteeredPartition(LocalPartition):
 
     def left_out(self) -> Array:
         """A boolean for each row."""
-        return self._counted == LEFT_OUT
+        marked = np.zeros(self._rows.n, np.bool_)
+        marked[self._counted.left_out] = True
+        return marked

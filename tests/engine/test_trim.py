@@ -1,11 +1,15 @@
 from fractions import Fraction
 
 import numpy as np
+import oracle
 import pytest
 from scipy import sparse
 from support import EVERY_ALGORITHM, assert_same, awkward, blobs
 
 import fastlloyd
+from fastlloyd.backends import local_source
+from fastlloyd.data.screening import rank_rows
+from fastlloyd.kernels.runtime.threads import Team
 
 CLEAN = blobs(1980, 2, clusters=12, spread=30)
 WEIGHTS = np.random.default_rng(0).integers(4, size=2000) / 3
@@ -83,6 +87,53 @@ def test_merged_copies_are_told_apart():
     rows = np.random.default_rng(0).integers(12, size=(20_000, 2)).astype(float)
     result = fastlloyd.KMeans(5, trim=0.013, random_state=0, verify=True).fit(rows).result_
     assert result.outliers.sum() == 260
+
+
+def mostly_zeros(n, d):
+    return blobs(n, d, dtype=np.float32) * (np.random.default_rng(0).random((n, 1)) < 0.1)
+
+
+COPIES = {
+    "mostly zeros": mostly_zeros(20_000, 3),
+    "a grid, so distinct rows tie": np.random.default_rng(0).integers(1, 9, (20_000, 3)) / 1,
+    "a few of each": awkward("duplicates", 20_000, 3),
+}
+
+
+@pytest.mark.parametrize("trim", [1e-5, 0.013, 0.3, 0.95])
+@pytest.mark.parametrize("kind", COPIES)
+@pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
+def test_merged_copies_give_the_answer_of_the_rows_themselves(kind, trim):
+    rows = COPIES[kind]
+    start = np.vstack((np.unique(rows, axis=0)[[0, 9, 99, -1]], [1e3] * 3))  # the last is empty
+    for options in ({"init": start}, {"init": start, "metric": "cosine"}, {"refine": True}):
+        given = rows + 1 if "metric" in options else rows
+        options |= {"trim": trim, "max_iter": 6, "random_state": 0, "n_threads": 3}
+        merged, plain = (
+            fastlloyd.kmeans(given, 5, algorithm=name, **options) for name in ("auto", "lloyd")
+        )
+        assert_same(merged, plain)
+        np.testing.assert_equal(merged.by_row(), plain.by_row())
+        assert [step.moved for step in merged.history] == [step.moved for step in plain.history]
+
+
+def test_an_iteration_measures_only_the_distinct_rows():
+    rows = COPIES["mostly zeros"]
+    result = fastlloyd.kmeans(rows, 5, trim=0.05, random_state=0, max_iter=3, tol=0)
+    assert result.history[1].distances.exact < 0.2 * len(rows)
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_ranking_spares_the_copies_among_landmarks_and_rows(merged):
+    rows = COPIES["mostly zeros"]
+    source, landmarks = local_source(rows, None, "euclidean", Team(1)), rows[:100].astype(float)
+    if merged:
+        source.merge_duplicates()
+    (labels, distances), spent = rank_rows(source, landmarks, 4)
+    table = oracle.distances(rows, landmarks)
+    np.testing.assert_array_equal(labels, np.argsort(table, axis=1, kind="stable")[:, :4])
+    np.testing.assert_array_equal(distances, np.sort(table, axis=1)[:, :4])
+    assert spent.exact < (1 if merged else 6) * len(rows)
 
 
 def test_inertia_never_rises():
