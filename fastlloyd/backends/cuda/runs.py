@@ -56,7 +56,7 @@ class Search:
             spent += self._compare(rows.coded(block, self._gain), coded, due, bounds)
         return spent
 
-    def _blank_bounds(self, n: int) -> Bounds:
+    def _blank_bounds(self, n: int) -> Bounds[Any]:
         return Bounds(self._rows.xp.zeros(n, np.int32), *self._rows.xp.zeros((2, n), np.float32))
 
     def _at_least(self, squares: Any) -> Any:
@@ -71,14 +71,16 @@ class Search:
         lower[:] = lower * np.float32(INWARD) - xp.asarray(rivals_drift(drift))[labels]
 
     def _tighten(
-        self, block: Block, listed: DeviceArray, centers: DeviceArray, bounds: Bounds
+        self, block: Block, listed: DeviceArray, centers: DeviceArray, bounds: Bounds[Any]
     ) -> None:
         """Measure some rows' distances to their own centres."""
         some = Block(slice(None), block.X[listed], block.scales[listed])
         squares = self._rows.own_distances(some, centers, bounds.labels[listed])
         bounds.upper[listed] = self._at_least(squares)
 
-    def _compare(self, rows: Coded, centers: Coded, due: DeviceArray, bounds: Bounds) -> Distances:
+    def _compare(
+        self, rows: Coded, centers: Coded, due: DeviceArray, bounds: Bounds[Any]
+    ) -> Distances:
         """Screen the ``due`` rows against every centre, a table of products at a time."""
         xp, k = self._rows.xp, len(centers.directions)
         error, counted = np.float32(screen.cosine_error(self._rows.d)), xp.zeros(1, np.int64)

@@ -86,7 +86,7 @@ def decide(
     due: DeviceArray,
     products: DeviceArray,
     error: float,
-    bounds: Bounds,
+    bounds: Bounds[Any],
     exact: DeviceArray,
 ) -> None:
     """Label the ``due`` rows and renew their bounds. A thread reads a column of ``products``."""
