@@ -1,4 +1,4 @@
-"""Threads, memory, large k, start-up, and how well "auto" chooses."""
+"""Memory, mapped files, small fits, the command line, and how well "auto" chooses."""
 
 import os
 import resource
@@ -9,57 +9,14 @@ import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 import fastlloyd
 from fastlloyd.data.memory import available_memory
-from fastlloyd.kernels.runtime.threads import WORTH_SHARING, Team, default_threads
 
-from .datasets import CLUSTERS, LARGE_CLUSTERS, common_start, enlarged, load
+from .datasets import CLUSTERS, common_start, enlarged, load
 from .timing import fastest, fixed, row, take_turns
-
-
-def _serial_share(fit):
-    """The share of a one-thread fit that more threads could not shorten."""
-    shared, run = 0.0, Team.run
-
-    def timed(team, kernel, tasks, cycles, *args):
-        nonlocal shared
-        began = time.perf_counter()
-        run(team, kernel, tasks, cycles, *args)
-        shared += (time.perf_counter() - began) * (cycles >= WORTH_SHARING)
-
-    def measure():
-        nonlocal shared
-        shared, began = 0.0, time.perf_counter()
-        fit(n_threads=1)
-        return 1 - shared / (time.perf_counter() - began)
-
-    with mock.patch.object(Team, "run", timed):
-        return min(measure() for _ in range(3))
-
-
-def threads():
-    """Serial is all but the kernels that are launched on the team."""
-    counts = sorted({min(2**power, default_threads()) for power in range(9)})
-    row("data", *(f"{count} threads" for count in counts), "serial", "serial in a default fit")
-    for name, k in CLUSTERS.items():
-        fit = partial(fastlloyd.kmeans, X := load(name), **fixed(common_start(X, k)))
-        runs = take_turns({count: partial(fit, n_threads=count) for count in counts})
-        shares = map(_serial_share, (fit, partial(fastlloyd.kmeans, X, k, random_state=0)))
-        row(
-            name,
-            *(f"{seconds:.3g} s ({runs[1][0] / seconds:.2f}x)" for seconds, _ in runs.values()),
-            *(f"{share:.1%}" for share in shares),
-        )
-    X, k = load("sift1m"), LARGE_CLUSTERS["sift1m"]
-    for job, fit in {
-        "hierarchy(passes=0)": partial(fastlloyd.hierarchy, X, k, passes=0, random_state=0),
-        "kmeans(max_iter=0)": partial(fastlloyd.kmeans, X, k, max_iter=0, random_state=0),
-    }.items():
-        row(f"sift1m, `{job}`", f"serial {_serial_share(fit):.1%}")
 
 
 def memory():
@@ -133,24 +90,9 @@ def auto():
         row(name, *cells)
 
 
-def start_up():
+def small_fits():
     from sklearn.cluster import KMeans
 
-    def process(shape, k, cache):
-        code = f"import fastlloyd, numpy; fastlloyd.kmeans(numpy.random.rand(*{shape}), {k})"
-        return partial(
-            subprocess.run,
-            [sys.executable, "-c", code],
-            env=os.environ | {"NUMBA_CACHE_DIR": cache},
-            check=True,
-        )
-
-    for shape, k in (((100, 4), 8), ((50_000, 2), 200), ((20_000, 64), 200), ((50_000, 64), 4096)):
-        with tempfile.TemporaryDirectory() as cache:
-            row(
-                f"{shape}, k = {k}: first and later process, s",
-                *(fastest(process(shape, k, cache))[0] for _ in range(2)),
-            )
     X = np.random.default_rng(0).normal(size=(100, 4))
     models = {
         cls.__module__.partition(".")[0]: cls(8, random_state=0).fit(X)
