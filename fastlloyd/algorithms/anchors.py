@@ -9,18 +9,17 @@ one that is cut off at ``MOST_QUANTA`` leaves no gap.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import D1, D2, Array, Float32, Float64, Int8, aligned, round_up
-from ..kernels.exact.measure import own_distances
-from ..kernels.exact.rows import view_rows
-from ..kernels.runtime.compiler import inlined
+from ..kernels.exact.rows import distance
+from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.gaps import ANCHORED_QUANTA, COARSE_ENDLESS, MOST_QUANTA, Gaps
-from ..kernels.screening.screen import FAR, Screen, Table, all_to_screen
-from ..kernels.simd.memory import Pointer, append_bits, load, store
+from ..kernels.screening.screen import FAR, Screen, Table, to_screen
+from ..kernels.simd.memory import Pointer, append_bits, at, load, store
 from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, maximum, splat, where
 
@@ -64,26 +63,29 @@ def drop_anchors(table: Table, upper: Array) -> Anchors:
     return Anchors(table.exact.copy(), upper.copy(), drift, away)
 
 
+@inlined
+def _count(length: Any, per_unit: Any) -> np.int8:
+    return np.int8(np.ceil(min(max(np.float64(length) * per_unit, 0.0), MOST_QUANTA)))
+
+
+@parallel
+def _measure(
+    task: int, worker: int, screen: Screen, table: Table, anchors: Anchors, quantum: float
+) -> None:
+    k, d = table.exact.shape
+    expect((anchors.centers.shape == (k, d)) & (len(anchors.drift) == len(anchors.away) >= k))
+    for c in range(task * BLOCK, min(task * BLOCK + BLOCK, k)):
+        anchors.drift[c] = _count(table.drift[c], 1 / quantum)
+        if table.drift[c]:
+            square = distance(at(table.exact, c * d), at(anchors.centers, c * d), d)
+            anchors.away[c] = _count(to_screen(screen, square), 1 / (quantum * ANCHORED_QUANTA))
+
+
 def measure_from_anchors(
     team: Team, screen: Screen, table: Table, anchors: Anchors, quantum: float
 ) -> None:
-    def counts(lengths: Array, unit: float) -> Array:
-        return np.minimum(np.ceil(lengths / unit), MOST_QUANTA)
-
-    k, moved = len(table.exact), np.flatnonzero(table.drift).astype(np.int32)
-    anchors.drift[:k] = counts(table.drift[:k], quantum)
-    if 4 * len(moved) > k:  # then all of them cost less than a copy of these
-        moved, centers = np.arange(k, dtype=np.int32), table.exact
-    else:
-        centers = table.exact[moved]
-    if len(moved):
-        squares = own_distances(team, view_rows(centers), anchors.centers, moved)
-        anchors.away[moved] = counts(all_to_screen(screen, squares), quantum * ANCHORED_QUANTA)
-
-
-@inlined
-def _count(length: np.float32, per_unit: np.float32) -> np.int8:
-    return np.int8(np.ceil(min(max(np.float64(length) * per_unit, 0.0), MOST_QUANTA)))
+    tasks = len(anchors.away) // BLOCK
+    team.run(_measure, tasks, table.exact.size, screen, table, anchors, quantum)
 
 
 @inlined

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..arrays import D1, D2, Array, Float32, Int64, aligned, ceil_div, round_up, spread_rows
 from ..data.sketching import guessed_radii, may_pay, order_by_radius, survey_if_it_pays
-from ..kernels.runtime.compiler import expect, helper, inlined, parallel
+from ..kernels.runtime.compiler import expect, helper, inlined, parallel, serial
 from ..kernels.screening.ahead import want
 from ..kernels.screening.gaps import (
     COARSE_ENDLESS,
@@ -262,6 +262,20 @@ def _prune(
     settle_near_calls(panels, table, work)
 
 
+@serial
+def _list_moved(drift: Float32[D1], every_block: Int64[D1], block: int, out: Int64[D1]) -> int:
+    """List the blocks in which a centre moved, and count them."""
+    expect((len(out) == len(every_block)) & (len(drift) % 16 == 0))
+    count = 0
+    for first in every_block:
+        moved = 0
+        for c in range(first, min(first + block, len(drift)), 16):
+            moved |= bits(load(drift, c, 16) != 0)
+        out[count] = first
+        count += moved != 0
+    return count
+
+
 class Cohort(SortedAlgorithm):
     merges = True
     anchors = NO_ANCHORS
@@ -286,7 +300,8 @@ class Cohort(SortedAlgorithm):
         panels, width = len(self.labels) // LANES, round_up(self.k, block)
         span = ceil_div(panels, max(1, self._budget // (width * kind().itemsize)))
         self.gaps = aligned((ceil_div(panels, span), width), kind, zero=True)
-        self._every_block = np.arange(0, width, block)
+        self._block, self._every_block = block, np.arange(0, width, block)
+        self._moved_blocks = self._every_block.copy()
         self._buffers = _Buffers(
             aligned((self.team.size, round_up(span, 16)), np.int64),
             aligned((self.team.size, width + 16), np.float32),
@@ -316,8 +331,8 @@ class Cohort(SortedAlgorithm):
         state, drift = self.state, table.drift
         if state.quantum:
             measure_from_anchors(self.team, self.screen, table, self.anchors, state.quantum)
-            drift = self.anchors.drift
-        moved = self._every_block[drift.reshape(len(self._every_block), -1).any(axis=1)]
+        blocks = _list_moved(drift, self._every_block, self._block, self._moved_blocks)
+        moved = self._moved_blocks[:blocks]
         moving = 1 if first_time else np.count_nonzero(drift) / self.k
         restless = bool(moving > _RESTLESS)
         motion = Motion(self._every_block, moved, first_time, restless, self.anchors)

@@ -11,11 +11,10 @@ from ..kernels.screening.confined import group_into_panels, runs_of
 from ..kernels.screening.ordering import order_by_label
 from ..kernels.screening.panels import (
     EXACT,
-    SCREENED,
-    SKETCHED,
     Arena,
     Panels,
     code_rows,
+    empty_tallies,
     make_arena,
     make_panels,
     panel_bytes,
@@ -245,9 +244,7 @@ def panels_of(data: DenseData, screen: Screen, keep: bool = False) -> Panels:
 
 def take_tally(arena: Arena) -> Distances:
     """The distances computed since this was last asked."""
-    tally = arena.tally.sum(axis=0).tolist()
-    arena.tally[:] = 0
-    return Distances(tally[SCREENED] + tally[SKETCHED], tally[EXACT])
+    return Distances(*empty_tallies(arena.tally))
 
 
 def _rank(

@@ -22,10 +22,10 @@ class Reserved(Wrapper):
 
 def choose_rows(partition: Partition, centers: Array) -> list[tuple[int, Outlier]]:
     """In index order, each takes the farthest row that is not its cluster's last with weight."""
-    empty = np.flatnonzero(partition.weights() == 0).tolist()
+    weights = partition.weights()
     taken: list[tuple[int, Outlier]] = []
-    if empty:
-        sizes = partition.sizes()
+    if np.count_nonzero(weights) < len(weights):
+        empty, sizes = np.flatnonzero(weights == 0).tolist(), partition.sizes()
         for outlier in partition.outliers(centers):
             if sizes[outlier.label] > 1:
                 sizes[outlier.label] -= 1

@@ -1,20 +1,15 @@
 """Assign, update, and decide whether to stop."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 from ..arrays import Array
-from ..kernels.exact.accumulator import exact_dot
-from ..kernels.exact.rows import ABSENT
+from ..kernels.exact.totals import rounded_sum
 from ..kernels.runtime.clock import working_time
 from ..protocols import Distances, Partition, Source
 from .empty import choose_rows
-
-#: From so many on, a kernel adds them sooner than Python.
-_MANY_VALUES = 400
 
 
 @dataclass(frozen=True)
@@ -56,13 +51,6 @@ class Outcome:
     row_distances: Any = None  #: whose sum the inertia is
 
 
-def _total(source: Source, values: Array) -> float:
-    """The exact sum, rounded once."""
-    if len(values) < _MANY_VALUES:
-        return math.fsum(values.tolist())
-    return float(exact_dot(source.team, ABSENT, values))
-
-
 def _settled(
     source: Source, partition: Partition, centers: Array, shifts: Array, shift: float, tol: float
 ) -> bool:
@@ -70,7 +58,7 @@ def _settled(
     # No variance is above magnitude², so twice that often spares two passes over the rows.
     if shift > tol * 2 * source.magnitude**2 or shift > tol * source.mean_variance:
         return False
-    weighted = _total(source, partition.weights() * shifts)
+    weighted = rounded_sum(partition.weights() * shifts)
     return weighted <= 10 * tol * float(partition.inertia(centers))
 
 
@@ -95,7 +83,8 @@ def iterate(
         inertia = float(source.unscale(partition.inertia(centers))) if rules.track_inertia else None
         taken = choose_rows(partition, centers) if rules.relocate else []
         shifts = partition.update(centers, taken)
-        shift, moving = _total(source, shifts), bool(moved or taken or shifts.any())
+        shift = rounded_sum(shifts)
+        moving = bool(moved or taken or shift)
         outcome.converged = not taken and (
             shift == 0 or _settled(source, partition, centers, shifts, shift, rules.tol)
         )

@@ -11,8 +11,8 @@ import numpy as np
 from ...arrays import D1, D2, Array, Float64, Int32, Int64, ceil_div
 from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, at
-from ..simd.vector import fma, reinterpret
+from ..simd.memory import Pointer, at, load_first
+from ..simd.vector import bits, fma, lane_numbers, lowest_bit, reinterpret
 from .rows import absent_or_holds
 
 DIGIT_BITS = 30
@@ -101,11 +101,13 @@ def _add_by_label(
     expect(absent_or_holds(weights, len(values)))
     expect((len(labels) >= len(values)) & (digits.shape[1] == DIGITS))
     lowest, highest = len(digits) * task // parts, len(digits) * (task + 1) // parts
-    for i in range(len(values)):
-        if lowest <= labels[i] < highest:
-            add_product(
-                at(digits, labels[i] * DIGITS), weights[i] if len(weights) else 1.0, values[i]
-            )
+    for first in range(0, len(values), 16):
+        own = load_first(labels, first, len(values) - first, 16)
+        chosen = bits((own >= lowest) & (own < highest) & (lane_numbers(16) < len(values) - first))
+        while chosen:
+            i, chosen = first + lowest_bit(chosen), chosen & chosen - 1
+            weight = weights[i] if len(weights) else 1.0
+            add_product(at(digits, labels[i] * DIGITS), weight, values[i])
 
 
 def add_by_label(team: Team, weights: Array, values: Array, labels: Array, digits: Array) -> None:

@@ -27,7 +27,18 @@ from ...arrays import (
 )
 from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
-from ..simd.memory import Lanes, Pointer, append_bits, at, load, prefetch, stack, store
+from ..simd.memory import (
+    Lanes,
+    Pointer,
+    append_bits,
+    at,
+    load,
+    lock,
+    prefetch,
+    stack,
+    store,
+    unlock,
+)
 from ..simd.vector import bits, convert, fma, lane_numbers, splat, where
 from .measure import Ranges, row_buffers
 from .rows import (
@@ -44,14 +55,14 @@ from .rows import (
     weight_of,
 )
 
-#: Sums up to this size are copied for each worker; larger ones are shared out by cluster.
+#: Sums up to this size are copied for each worker; larger ones are shared, under locks.
 PRIVATE_BYTES = 1 << 20
 TOO_WIDE = (
     "sample_weight spans too wide a range for exact sums: its smallest values times those of X "
     "would underflow; set the negligible weights to zero"
 )
-#: Steps of the golden ratio spread any stretch of runs evenly over the hands.
-_HANDS, _DEAL = 1 << 16, 40_503
+#: With shared sums, each worker has so many tasks, and each cluster's lock a cache line.
+_TASKS_EACH, _LOCK_WORDS = 8, CACHE_LINE // 4
 _CHUNK, _CHUNK_ROOM = 512, 576
 #: The pages of so many scattered rows are looked up side by side.
 _PAGES_AHEAD = 8
@@ -161,6 +172,7 @@ class _Ledger(NamedTuple):
     limbs: Float64[D4]  # (copies, k, limbs, width)
     touched: Bool[D2]
     cutters: Float64[D2]
+    locks: Int32[D2]  # with no rows if each task has its own copy
 
 
 class _Labels(NamedTuple):
@@ -169,27 +181,6 @@ class _Labels(NamedTuple):
     order: Int32[D1]  # the row, or empty for the natural order
     new: Int32[D1]
     counted: Int32[D1]  # the cluster whose sum holds the row, or -1
-    next_counted: Int32[D1]  # the same array, unless the tasks share one copy of the sums
-
-
-class _Share(NamedTuple):
-    """A task looks at the places ``start:stop``, for the clusters of some hands in one copy.
-
-    Runs of 2**shift clusters are dealt into hands, so that rows in any order keep all tasks busy.
-    """
-
-    start: int
-    stop: int
-    copy: int
-    shift: int
-    lowest: int
-    highest: int
-
-
-@inlined
-def _in_share(share: _Share, clusters: Lanes) -> Lanes:
-    hand = (clusters >> share.shift) * _DEAL & _HANDS - 1
-    return (clusters >= 0) & (hand >= share.lowest) & (hand < share.highest)
 
 
 @inlined
@@ -198,29 +189,35 @@ def _row_at(order: Array, place: int) -> int:
 
 
 @inlined
-def _list_movers(labels: _Labels, share: _Share, start: int, listed: Pointer) -> tuple[int, int]:
+def _list_movers(labels: _Labels, start: int, stop: int, listed: Pointer) -> tuple[int, int]:
     """List a chunk of places whose row joins or leaves. Return how many, and where to go on."""
     count = 0
-    while count < _CHUNK and start < share.stop:
+    while count < _CHUNK and start < stop:
         chosen = 0
-        for first in range(start, min(start + 64, share.stop), 16):
+        for first in range(start, min(start + 64, stop), 16):
             # Both arrays have a spare line after their end.
-            new, old = load(labels.new, first, 16), load(labels.counted, first, 16)
+            moved = load(labels.new, first, 16) != load(labels.counted, first, 16)
             if len(labels.order):
                 prefetch(at(labels.order, first))
-            moved = new != old
-            if share.highest - share.lowest < _HANDS:
-                moved &= _in_share(share, new) | _in_share(share, old)
-            chosen |= (bits(moved) & (1 << min(share.stop - first, 16)) - 1) << first - start
+            chosen |= (bits(moved) & (1 << min(stop - first, 16)) - 1) << first - start
         count, start = append_bits(listed, count, start, chosen), start + 64
     return count, start
 
 
 @inlined
-def _open_account(ledger: _Ledger, share: _Share, c: int) -> Pointer:
+def _open_account(ledger: _Ledger, copy: int, c: int) -> Pointer:
     """The limbs of a cluster that is about to change."""
-    ledger.touched[share.copy, c] = True
-    return at(ledger.limbs, (share.copy * ledger.limbs.shape[1] + c) * ledger.cutters.size)
+    if not ledger.touched[copy, c]:  # a store would take the line from the other cores
+        ledger.touched[copy, c] = True
+    if len(ledger.locks):
+        lock(at(ledger.locks, c * _LOCK_WORDS))
+    return at(ledger.limbs, (copy * ledger.limbs.shape[1] + c) * ledger.cutters.size)
+
+
+@inlined
+def _close_account(ledger: _Ledger, c: int) -> None:
+    if len(ledger.locks):
+        unlock(at(ledger.locks, c * _LOCK_WORDS))
 
 
 @inlined
@@ -235,15 +232,15 @@ def _cut_in_two(cutters: Array, x: Pointer, d: int, weight: float, j: int) -> tu
 
 @inlined
 def _book_narrow(
-    ledger: _Ledger, share: _Share, clusters: tuple[int, int], x: Pointer, d: int, weight: float
+    ledger: _Ledger, copy: int, clusters: tuple[int, int], x: Pointer, d: int, weight: float
 ) -> None:
     """:func:`add_row` for the cluster joined and the one left. Its loops would cost the most."""
     (count, width), sign = ledger.cutters.shape, 1.0
     high, low = _cut_in_two(ledger.cutters, x, d, weight, 0)
     later_high, later_low = _cut_in_two(ledger.cutters, x, d, weight, width - 8)
     for c in clusters:
-        if _in_share(share, c):
-            limbs = _open_account(ledger, share, c)
+        if c >= 0:
+            limbs = _open_account(ledger, copy, c)
             store(limbs, 0, load(limbs, 0, 8) + high * sign)
             if width > 8:
                 store(limbs, 8, load(limbs, 8, 8) + later_high * sign)
@@ -251,6 +248,7 @@ def _book_narrow(
                 store(limbs, width, load(limbs, width, 8) + low * sign)
             if count > 1 and width > 8:
                 store(limbs, width + 8, load(limbs, width + 8, 8) + later_low * sign)
+            _close_account(ledger, c)
         sign = -sign
 
 
@@ -259,8 +257,9 @@ def _expect_fitting(rows: Rows, labels: _Labels, ledger: _Ledger, tasks: int) ->
     (copies, k), n = ledger.limbs.shape[:2], len(labels.counted)
     expect_rows(rows)
     expect((len(labels.new) >= n) & absent_or_holds(labels.order, n))
-    expect((len(labels.next_counted) == n) & ((n == rows.n) | (len(labels.order) > 0)))
-    expect((ledger.limbs.shape[2:] == ledger.cutters.shape) & (copies <= tasks))
+    expect((n == rows.n) | (len(labels.order) > 0))
+    expect(ledger.limbs.shape[2:] == ledger.cutters.shape)
+    expect(copies == tasks or (copies == 1 and ledger.locks.shape == (k, _LOCK_WORDS)))
     expect(ledger.cutters.shape[1] == round_up(rows.d + 1, 8))
     expect((len(ledger.touched) == copies) & (ledger.touched.shape[1] >= k))
 
@@ -277,29 +276,21 @@ def _follow(
     counts_rows: bool,
     moved: Int64[D2],
 ) -> None:
-    """A task takes a share of the rows for its own copy, or of the clusters in the only copy."""
-    (first, stop, tasks), k = window, ledger.limbs.shape[1]
+    """A task takes a share of the places from ``first`` to ``stop``."""
+    first, stop, tasks = window
     _expect_fitting(rows, labels, ledger, tasks)
     expect_buffers(buffers, worker, 1, rows.d + 1)
     expect((stop <= len(labels.counted)) & (worker < len(moved)))
     size = ceil_div(stop - first, tasks)
-    share = _Share(first + task * size, min(first + task * size + size, stop), task, 0, 0, _HANDS)
-    one_copy = len(ledger.limbs) < tasks
-    if one_copy:
-        for place in range(share.start, share.stop):
-            at(labels.next_counted, place)[0] = at(labels.new, place)[0]
-        shift = 0
-        while k >> shift > 64 * tasks:
-            shift += 1
-        share = _Share(first, stop, 0, shift, _HANDS * task // tasks, _HANDS * (task + 1) // tasks)
+    start, copy = first + task * size, 0 if len(ledger.locks) else task
+    stop, arrivals = min(start + size, stop), 0
     x, listed = at(buffers[worker], 0), stack(_CHUNK_ROOM, np.int32)
     lead = 2 + 16 * CACHE_LINE // (rows.row_bytes + CACHE_LINE)  # rows to prefetch ahead
     spread_out = rows.d >= 64 and rows.kind == FLOAT32 and len(ledger.cutters) <= 2
     spread_out &= not len(rows.weights)  # then add_row does the prefetching
     narrow = rows.d < 16 and len(ledger.cutters) <= 2
-    start, arrivals = share.start, 0
-    while start < share.stop:
-        count, start = _list_movers(labels, share, start, listed)
+    while start < stop:
+        count, start = _list_movers(labels, start, stop, listed)
         for slot in range(-lead, count if count else -lead):
             coming = _row_at(labels.order, listed[min(slot + lead, count - 1)])
             if slot % _PAGES_AHEAD == 0 and rows.row_bytes >= CACHE_LINE:
@@ -315,17 +306,17 @@ def _follow(
             weight = weight_of(rows, i)
             joined, left = at(labels.new, place)[0], at(labels.counted, place)[0]
             if narrow:
-                _book_narrow(ledger, share, (joined, left), x, rows.d, weight)
+                _book_narrow(ledger, copy, (joined, left), x, rows.d, weight)
             else:
                 later = row_address(rows, coming)
                 for c, signed in ((joined, weight), (left, -weight)):
-                    if _in_share(share, c):
-                        limbs = _open_account(ledger, share, c)
+                    if c >= 0:
+                        limbs = _open_account(ledger, copy, c)
                         add_row(limbs, ledger.cutters, x, rows.d, signed, later)
-            if _in_share(share, joined):
+                        _close_account(ledger, c)
+            if joined >= 0:
                 arrivals += int(weight) if counts_rows else 1
-            if not one_copy:
-                at(labels.counted, place)[0] = joined
+            at(labels.counted, place)[0] = joined
     moved[worker, 0] += arrivals
 
 
@@ -355,7 +346,11 @@ class Sums:
         self.limbs = aligned((copies, k, *grid.cutters.shape), np.float64, zero=True)
         #: Which clusters have changed since their means were last taken.
         self.touched = np.zeros((copies, round_up(k, 64)), np.bool_)
-        self._counted: dict[int, tuple[Array, Array]] = {}  # for each part, with a spare
+        shared = copies < team.size
+        locks = aligned((k if shared else 0, _LOCK_WORDS), np.int32, zero=True)
+        self._ledger = _Ledger(self.limbs, self.touched, grid.cutters, locks)
+        self._tasks = team.size * (_TASKS_EACH if shared else 1)
+        self._counted: dict[int, Array] = {}  # for each part
         self._buffers = row_buffers(team, d)
 
     def follow(
@@ -372,35 +367,31 @@ class Sums:
         ``part`` of the data. With ``counts_rows`` a row stands for as many rows as its weight says.
         """
         if part not in self._counted:
-            nowhere = aligned((rows.n,), np.int32)
-            nowhere[:] = -1
-            self._counted[part] = nowhere, self._spare_for(nowhere)
-        counted, spare = self._counted[part]
-        self._counted[part] = spare, counted
-        return self._apply(rows, _Labels(order, labels, counted, spare), counts_rows)
-
-    def _spare_for(self, counted: Array) -> Array:
-        """If the tasks share one copy of the sums, then each reads every old label."""
-        return aligned(counted.shape, np.int32) if len(self.limbs) < self.team.size else counted
+            self._counted[part] = aligned((rows.n,), np.int32)
+            self._counted[part][:] = -1
+        return self._apply(rows, _Labels(order, labels, self._counted[part]), counts_rows)
 
     def move(self, rows: Rows, order: Array, before: Array, after: Array) -> None:
         """Move the rows ``order`` from cluster to cluster, where -1 is none. Uses up ``before``."""
-        self._apply(rows, _Labels(order, after, before, self._spare_for(before)), False)
+        self._apply(rows, _Labels(order, after, before), False)
         for copy in self.limbs[1:]:  # in another order, a row may meet another copy
             self.limbs[0] += copy
             copy[:] = 0
 
     def _apply(self, rows: Rows, labels: _Labels, counts_rows: bool) -> int:
-        moved, tasks = np.zeros((self.team.size, 8), np.int64), self.team.size
-        ledger, places = _Ledger(self.limbs, self.touched, self.grid.cutters), len(labels.counted)
-        args = rows, labels, ledger, self._buffers, counts_rows, moved
+        moved, tasks, places = (
+            np.zeros((self.team.size, 8), np.int64),
+            self._tasks,
+            len(labels.counted),
+        )
+        args = rows, labels, self._ledger, self._buffers, counts_rows, moved
         # A place always meets the same copy, so each copy is the sum of a set of rows.
         window = max(tasks * (1 << 27) // self.grid.cutters.size, 1)
         for first in range(0, places, window):
             stop = min(first + window, places)
             cycles = (stop - first) * (2 + rows.d / 8)
             self.team.run(_follow, tasks, cycles, (first, stop, tasks), *args)
-        return int(moved.sum())
+        return sum(moved[:, 0].tolist())
 
     def add(self, clusters: Array, X: Array, weights: Array) -> None:
         """Add a few rows by value; negative weights take them away again."""

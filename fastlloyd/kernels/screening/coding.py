@@ -16,7 +16,7 @@ from ..exact.rows import (
     read_row,
     row_address,
 )
-from ..runtime.compiler import expect, helper, inlined, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.dots import SHORT_MOST, STINT_COLUMNS, sums_by_half
 from ..simd.memory import Lanes, Pointer, at, copy_bytes, load, load_first, pointer, store
@@ -278,12 +278,13 @@ def _update(
     table: Table,
     centers: Float64[D2],
     first_time: bool,
-    ratios: Float32[D1],
+    errors: Float32[D2],
     buffers: Float64[D3],
 ) -> None:
     k, d = centers.shape
     expect((table.exact.shape == centers.shape) & (d == screen.d) & (len(table.codes) == k))
     expect((len(table.remainders) == 0) | (table.remainders.shape == table.codes.shape))
+    expect(errors.shape == (round_up(k, 8), 2))
     expect_buffers(buffers, worker, 2, d)
     x, copy = at(buffers[worker, 0], 0), at(buffers[worker, 1], 0)
     for c in range(task * size, min(task * size + size, k)):
@@ -304,9 +305,23 @@ def _update(
         if len(table.remainders):
             _encode_remainder(screen, copy, code, at(table.remainders[c], 0))
         if screen.integer:
-            ratios[c] = min(code[ERROR] / np.sqrt(code[NORM]), 2.0**40)
+            errors[c, 0], errors[c, 1] = (
+                code[ERROR],
+                min(code[ERROR] / np.sqrt(code[NORM]), 2.0**40),
+            )
         else:
             code[ERROR] = 0  # a row's own error covers it: see ROUNDING
+
+
+@serial
+def _find_worst(errors: Float32[D2], worst: Float32[D1]) -> None:
+    """The greatest of each of two columns."""
+    expect((errors.size % 16 == 0) & (errors.shape[1] == len(worst) == 2))
+    most = splat(np.float32(0), 16)
+    for first in range(0, errors.size, 16):
+        most = maximum(most, load(errors, first, 16))
+    for column in range(2):
+        worst[column] = greatest(where(lane_numbers(16) & 1 == column, most, 0))
 
 
 class CodedCenters:
@@ -319,16 +334,16 @@ class CodedCenters:
         remainders = aligned((k if screen.step else 0, screen.words), np.float32)
         exact = aligned((k, screen.d), np.float64)
         self.table = Table(exact, codes, remainders, drift, np.zeros(2, np.float32))
-        self._ratios = np.zeros(k, np.float32)
+        self._errors = np.zeros((round_up(k, 8), 2), np.float32)  # as in ``Table.worst``
         self._buffers = row_buffers(team, screen.d, 2)
         self._first_time = True
 
     def update(self, centers: Array) -> Table:
         (k, d), table = centers.shape, self.table
         size = max(1, 4096 // (d + 16))
-        args = size, self.screen, table, centers, self._first_time, self._ratios, self._buffers
+        args = size, self.screen, table, centers, self._first_time, self._errors, self._buffers
         self.team.run(_update, ceil_div(k, size), k * (2 * d + 50), *args)
         self._first_time = False
         if self.screen.integer:
-            table.worst[:] = table.codes[:, ERROR].max(), self._ratios.max()
+            _find_worst(self._errors, table.worst)
         return table

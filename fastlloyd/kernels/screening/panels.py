@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import D1, D2, Array, Float32, Int32, Int64, aligned, ceil_div, round_up
 from ..exact.rows import NATURAL, WIDTH, Rows, prefetch_row, row_address
-from ..runtime.compiler import expect, helper, inlined, parallel
+from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, address_of, at, load, pointer, store
 from ..simd.target import LANES
@@ -101,6 +101,17 @@ def make_arena(team: Team, screen: Screen, k: int, keep_scores: bool = False) ->
 def tallies(team: Team) -> Array:
     """Each worker's counts, on cache lines of its own."""
     return np.zeros((team.size, 16), np.int64)
+
+
+@serial
+def empty_tallies(tally: Int64[D2]) -> tuple[int, int]:
+    """Returns the pairs that were screened or sketched, and the exact distances."""
+    expect(tally.shape[1] > SKETCHED)
+    screened = exact = 0
+    for own in tally:
+        screened, exact = screened + own[SCREENED] + own[SKETCHED], exact + own[EXACT]
+        own[SCREENED] = own[SKETCHED] = own[EXACT] = own[BOXED] = 0
+    return screened, exact
 
 
 @inlined

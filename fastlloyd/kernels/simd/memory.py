@@ -181,6 +181,32 @@ def prefetch(_: Any, address: Any) -> Any:
 
 
 @intrinsic
+def lock(_: Any, word: Any) -> Any:
+    """Spin until an int32 is 0, and set it. Only for work as short as a few cache misses."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        attempt, wait, held = (builder.append_basic_block() for _ in range(3))
+        builder.branch(attempt)
+        builder.position_at_end(attempt)
+        before = builder.atomic_rmw("xchg", args[0], I32(1), "acquire")
+        builder.cbranch(cgutils.is_null(builder, before), held, wait)
+        builder.position_at_end(wait)  # reading leaves the line with its holder
+        now = builder.load_atomic(args[0], "monotonic", 4)
+        builder.cbranch(cgutils.is_null(builder, now), attempt, wait)
+        builder.position_at_end(held)
+
+    return types.void(word), generate
+
+
+@intrinsic
+def unlock(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store_atomic(I32(0), args[0], "release", 4)
+
+    return types.void(word), generate
+
+
+@intrinsic
 def _store_chosen(_: Any, memory: Any, offset: Any, vector: Any, chosen: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = args[2].type
