@@ -12,10 +12,10 @@ from ..kernels.screening.confined import (
     cells_as_labels,
     group_into_panels,
     in_row_order,
-    label_confined,
 )
 from ..kernels.screening.panels import make_arena, make_panels
 from ..kernels.screening.screen import Screen
+from ..kernels.screening.search import label_confined
 from ..protocols import Confinement, Distances
 
 

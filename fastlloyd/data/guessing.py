@@ -14,14 +14,13 @@ from ..kernels.screening.confined import (
     Grouping,
     group_into_panels,
     in_row_order,
-    label_confined,
     listed_by_cell,
 )
 from ..kernels.screening.ordering import order_by_label
 from ..kernels.screening.panels import Arena, Panels, make_arena, make_panels
 from ..kernels.screening.ranking import Ranking, rank_centers, rank_within_reach
 from ..kernels.screening.screen import FAR, Table, all_to_screen
-from ..kernels.screening.search import label_rows
+from ..kernels.screening.search import label_confined, label_rows
 from ..kernels.screening.survey import Findings, labels_only
 from .sketching import guessed_radii, may_pay, order_by_radius, plan_sketches, survey_if_it_pays
 

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from llvmlite.binding import Linkage
-from numba import types
+from llvmlite import binding as llvm
+from numba import config, types
 from numba.core import cgutils
 from numba.core.callconv import RETCODE_USEREXC, excinfo_ptr_t
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
@@ -45,16 +45,19 @@ class _KernelCode(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
+            if function.linkage == llvm.Linkage.linkonce_odr:
                 # LLVM may then drop a routine's unused arguments, and the test for an exception
                 # after each call of one that cannot raise. Not merely internal: the loader would
                 # bind another kernel's routine of the same name to this one.
-                function.linkage = Linkage.private
+                function.linkage = llvm.Linkage.private
             elif function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
+        # The loops are vectors already, and often run once: unrolling only slows them.
+        tuning.loop_unrolling = tuning.slp_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
 
     def serialize_using_object_code(self) -> Any:
         """Without the bitcode, which is most of it, and only serves compiled callers."""
@@ -97,14 +100,17 @@ _TARGET = _Target("cpu")
 # each level of calls above it. Here all of that is left to the kernel at the top.
 
 
+#: A routine with more arguments, each field of a record counted, is a long one that several kernels
+#: call. Inlining it would gain nothing, and LLVM would optimise it twice.
+_FEW_ARGUMENTS = 20
+
+
 class _RoutineCode(_KernelCode):
     def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration:
-                # The loops are vectors already, and often run once: unrolling only slows them.
-                function.attributes.add("optsize")
-                if "alwaysinline" not in function.attributes:
-                    function.attributes.add("noinline")
+        for function in (own for own in module.functions if not own.is_declaration):
+            function.attributes.add("optsize")
+            if "alwaysinline" not in function.attributes and len(function.args) > _FEW_ARGUMENTS:
+                function.attributes.add("noinline")
         super().add_ir_module(module)
 
     def finalize(self) -> None:

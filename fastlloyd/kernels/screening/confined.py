@@ -1,4 +1,4 @@
-"""Searches in which the rows of each cell look only at that cell's list of centres."""
+"""Rows grouped into cells, each of which has its own list of centres to choose among."""
 
 from typing import NamedTuple
 
@@ -8,24 +8,9 @@ from ...arrays import D1, Array, Int32, Int64, aligned
 from ..exact.grouping import group_by
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at, copy_bytes, load, pointer, store
+from ..simd.memory import at, copy_bytes, pointer
 from ..simd.target import LANES
-from ..simd.vector import lane_numbers, where
-from .labelling import label_panel, settle_near_calls
-from .panels import (
-    CONTESTED,
-    Arena,
-    Panels,
-    Work,
-    fit_together,
-    open_panel,
-    panel_tasks,
-    want_panel,
-    workspace,
-)
-from .screen import Table
-from .search import panel_cycles
-from .sweep import NOTHING, forget_upper, sweep
+from .panels import Work, panel_tasks
 
 #: The label of a lane that only fills a panel, and of a row whose cell lists no centre.
 UNLABELLED = -1
@@ -110,44 +95,6 @@ def list_choices(work: Work, choices: Choices, cell: int, room: int) -> int:
     source = pointer(at(choices.centers, first), np.uint8)
     copy_bytes(pointer(work.listed, np.uint8), source, 4 * count)
     return count
-
-
-@parallel
-def _label(
-    task: int,
-    worker: int,
-    size: int,
-    panels: Panels,
-    grouping: Grouping,
-    choices: Choices,
-    table: Table,
-    arena: Arena,
-    labels: Int32[D1],
-) -> None:
-    expect(fit_together(panels, table) & (len(labels) == len(grouping.cells) * LANES))
-    work = workspace(arena, worker)
-    for p in range(task * size, min(task * size + size, len(grouping.cells))):
-        count = list_choices(work, choices, grouping.cells[p], arena.room)
-        want_panel(panels, p + 1, work)
-        panel = open_panel(panels, p, work)
-        forget_upper(work)
-        near = sweep(panels.screen, table, panel, work, 0, count, 0, NOTHING)
-        own, real = at(labels, p * LANES), grouping.sizes[p]
-        label_panel(panels, table, panel, work, near, own, 0)
-        work.waiting[CONTESTED] &= (1 << real) - 1
-        store(own, 0, where(lane_numbers(LANES) < real, load(own, 0, LANES), UNLABELLED))
-    settle_near_calls(panels, table, work)
-
-
-def label_confined(
-    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, arena: Arena
-) -> Array:
-    """Each lane's nearest centre among its cell's choices."""
-    labels = aligned((len(grouping.order),), np.int32)
-    cost = panel_cycles(panels.screen, choices.counts[grouping.cells].mean())
-    work = panel_tasks(team, len(grouping.cells), cost)
-    team.run(_label, *work, panels, grouping, choices, table, arena, labels)
-    return labels
 
 
 @parallel

@@ -122,7 +122,8 @@ def label_panel(
     The lanes ``settled`` have labels whose centres stood still. Such a centre still beats every
     other that stood still.
     """
-    settle_near_calls(panels, table, work)
+    if work.waiting[CONTESTED]:
+        settle_near_calls(panels, table, work)
     radius = _winning_radius(panels.screen, table, panel, work, near)
     before, unsettled = load(labels, 0, LANES), _as_mask(~settled)
     for slot in range(near):

@@ -18,7 +18,7 @@ from ..exact.rows import (
 )
 from ..runtime.compiler import expect, helper, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, at, load, stack, store
+from ..simd.memory import Pointer, at, load, pointer, stack, store
 from ..simd.target import LANES
 from ..simd.vector import splat, total
 
@@ -29,8 +29,12 @@ _LARGEST_TASK = 1 << 16
 
 
 @helper
-def _select(keys: Pointer, order: Pointer, stop: int, cut: int) -> None:
-    """Reorder so that the keys before ``cut`` are the smaller ones, or nearly so."""
+def _select(room: Float64[D2], order: Pointer, stop: int, cut: int) -> None:
+    """Reorder so that the keys before ``cut`` are the smaller ones, or nearly so.
+
+    ``room`` has the keys, and two spare rows. Swapping in place would make loads wait for stores.
+    """
+    keys, later_keys, later_rows = at(room[0], 0), at(room[1], 0), pointer(at(room[2], 0), np.int32)
     start, tolerance = 0, stop // 64
     for _ in range(8):
         size = stop - start
@@ -39,9 +43,10 @@ def _select(keys: Pointer, order: Pointer, stop: int, cut: int) -> None:
         edge = start
         for i in range(start, stop):
             key, row = keys[i], order[i]
-            keys[i], order[i] = keys[edge], order[edge]
-            keys[edge], order[edge] = key, row
+            keys[edge], order[edge] = later_keys[i - edge], later_rows[i - edge] = key, row
             edge += (key < pivot) | (key == pivot) & (i & 1 == 1)
+        for i in range(edge, stop):
+            keys[i], order[i] = later_keys[i - edge], later_rows[i - edge]
         if abs(edge - cut) <= tolerance:
             return
         start, stop = (start, edge) if edge > cut else (edge, stop)
@@ -72,13 +77,13 @@ def _bisect(
     leaf: int,
     order: Int32[D1],
     buffers: Float64[D3],
-    key_buffers: Float64[D2],
+    key_buffers: Float64[D3],
 ) -> None:
     """Halve one group again and again, cutting only at multiples of ``leaf``."""
     expect_rows(rows)
     expect_buffers(buffers, worker, 3, rows.d)
-    expect((task + 1 < len(starts)) & (worker < len(key_buffers)))
-    expect(starts[task + 1] <= min(len(order), starts[task] + key_buffers.shape[1]))
+    expect((task + 1 < len(starts)) & (worker < len(key_buffers)) & (key_buffers.shape[1] == 3))
+    expect(starts[task + 1] <= min(len(order), starts[task] + key_buffers.shape[2]))
     x = at(buffers[worker], 0)
     direction = at(buffers[worker, 1], 0)
     spare = at(buffers[worker, 2], 0)
@@ -112,14 +117,14 @@ def _bisect(
                 for j in range(0, rows.d, WIDTH):
                     product += load(x, j, WIDTH) * load(direction, j, WIDTH)
                 keys[i - start] = total(product)
-        _select(keys, at(listed, start), stop - start, cut - start)
+        _select(key_buffers[worker], at(listed, start), stop - start, cut - start)
         depth += 1
         stops[depth] = cut
 
 
 def _bisect_groups(team: Team, rows: Rows, order: Array, starts: Array, leaf: int) -> None:
     starts = np.union1d(starts, np.arange(0, rows.n, _LARGEST_TASK))
-    keys = np.empty((team.size, min(rows.n, _LARGEST_TASK)))
+    keys = np.empty((team.size, 3, min(rows.n, _LARGEST_TASK)))
     args = rows, starts, leaf, order, row_buffers(team, rows.d, 3), keys
     team.run(_bisect, len(starts) - 1, rows.n * (2 * rows.d + 150), *args)
 

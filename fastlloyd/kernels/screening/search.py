@@ -1,14 +1,17 @@
-"""The nearest centre of every row, with nothing known beforehand."""
+"""The nearest centre of every row, among all or among its cell's, with no bounds to go by."""
 
 import numpy as np
 
 from ...arrays import D1, Array, Int32, aligned, round_up
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at
+from ..simd.memory import at, load, store
 from ..simd.target import LANES
+from ..simd.vector import lane_numbers, where
+from .confined import UNLABELLED, Choices, Grouping, list_choices, runs_of
 from .labelling import label_panel, settle_near_calls
 from .panels import (
+    CONTESTED,
     Arena,
     Panels,
     fit_together,
@@ -21,6 +24,8 @@ from .panels import (
 from .screen import Screen, Table
 from .sweep import NOTHING, forget_upper, list_every_center, sweep
 
+_NO_CELLS = Grouping(*np.empty((3, 0), np.int32)), runs_of(np.empty(0, np.int64))
+
 
 def panel_cycles(screen: Screen, k: int) -> float:
     """A guess at the cost of scoring one panel against ``k`` centres."""
@@ -29,18 +34,33 @@ def panel_cycles(screen: Screen, k: int) -> float:
 
 @parallel
 def _label(
-    task: int, worker: int, size: int, panels: Panels, table: Table, arena: Arena, labels: Int32[D1]
+    task: int,
+    worker: int,
+    size: int,
+    panels: Panels,
+    cells: tuple[Grouping, Choices],
+    table: Table,
+    arena: Arena,
+    labels: Int32[D1],
 ) -> None:
-    work, k = workspace(arena, worker), len(table.exact)
-    expect(fit_together(panels, table) & (k <= arena.room))
-    expect(len(labels) == round_up(panels.rows.n, LANES))
-    list_every_center(work, k)
+    work, (grouping, choices) = workspace(arena, worker), cells
+    count, real, confined = len(table.exact), LANES, len(grouping.cells) > 0
+    expect(fit_together(panels, table) & (confined | (count <= arena.room)))
+    expect(len(labels) == (len(grouping.cells) * LANES or round_up(panels.rows.n, LANES)))
+    if not confined:
+        list_every_center(work, count)
     for p in range(task * size, min(task * size + size, len(labels) // LANES)):
+        if confined:
+            count = list_choices(work, choices, grouping.cells[p], arena.room)
+            real = grouping.sizes[p]
         want_panel(panels, p + 1, work)
-        panel = open_panel(panels, p, work)
+        panel, own = open_panel(panels, p, work), at(labels, p * LANES)
         forget_upper(work)
-        near = sweep(panels.screen, table, panel, work, 0, k, 0, NOTHING)
-        label_panel(panels, table, panel, work, near, at(labels, p * LANES), 0)
+        near = sweep(panels.screen, table, panel, work, 0, count, 0, NOTHING)
+        label_panel(panels, table, panel, work, near, own, 0)
+        if real < LANES:
+            work.waiting[CONTESTED] &= (1 << real) - 1
+            store(own, 0, where(lane_numbers(LANES) < real, load(own, 0, LANES), UNLABELLED))
     settle_near_calls(panels, table, work)
 
 
@@ -48,5 +68,17 @@ def label_rows(team: Team, panels: Panels, table: Table, arena: Arena) -> Array:
     """Each row's nearest centre."""
     n, cost = panels.rows.n, panel_cycles(panels.screen, len(table.exact))
     labels = aligned((round_up(n, LANES),), np.int32)
-    team.run(_label, *panel_tasks(team, panel_count(n), cost), panels, table, arena, labels)
+    work = panel_tasks(team, panel_count(n), cost)
+    team.run(_label, *work, panels, _NO_CELLS, table, arena, labels)
     return labels[:n]
+
+
+def label_confined(
+    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, arena: Arena
+) -> Array:
+    """Each lane's nearest centre among its cell's choices."""
+    labels = aligned((len(grouping.order),), np.int32)
+    cost = panel_cycles(panels.screen, choices.counts[grouping.cells].mean())
+    work = panel_tasks(team, len(grouping.cells), cost)
+    team.run(_label, *work, panels, (grouping, choices), table, arena, labels)
+    return labels
