@@ -208,10 +208,13 @@ class Source(Protocol):
     def confine(self, confinement: Confinement, centers: Array) -> ConfinedSearch:
         """A search that starts from ``centers``."""
 
+    def distinct(self) -> "Source":
+        """Itself, or if its copies are merged, fewer rows that give a hierarchy the same sums."""
+
     def census(self, cells: Any, centers: Array) -> Census: ...
 
     def interleave(self, even: Any, odd: Any) -> Any:
-        """Labels from those for the even and for the odd rows: each a search's, or one number."""
+        """Labels from those for even and for odd fingerprints: each a search's, or one number."""
 
     def hint(self, labels: Any, k: int) -> None:
         """Offer the next run a search's labels for its ``k`` centres. It may start sooner."""

@@ -20,6 +20,7 @@ from ..data.memory import check_room
 from ..data.screening import Labeller, rank_rows, screen_for
 from ..data.weights import Weights
 from ..kernels.exact.duplicates import NO_COPIES
+from ..kernels.exact.fingerprints import fingerprints_of
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
 from ..kernels.exact.subspaces import split_columns
@@ -36,7 +37,7 @@ from ..protocols import (
 from ..seeding.few import PlainPotential
 from ..seeding.potential import DensePotential
 from .confined import DenseConfinedSearch
-from .local import LocalPartition, LocalSource
+from .local import LocalCensus, LocalPartition, LocalSource
 
 #: For so few rows, coding the centres costs more than every exact distance.
 FEW_ROWS = 8
@@ -201,6 +202,13 @@ class DenseSource(DenseData, LocalSource):
     def confine(self, confinement: Confinement, centers: Array) -> ConfinedSearch:
         return DenseConfinedSearch(self, confinement, centers)
 
+    @cached_property
+    def fingerprints(self) -> Array:
+        return fingerprints_of(self.team, self.original)
+
+    def distinct(self) -> "DenseSource":
+        return DistinctRows(self) if self.merged else self
+
     def _own_distances(self, centers: Array, labels: Array) -> Array:
         return own_distances(self.team, self.original, centers, labels)
 
@@ -219,3 +227,17 @@ class DenseSource(DenseData, LocalSource):
             return labels, own_distances(self.team, self.original, centers, labels)
         check_magnitude(self.magnitude, "X and the centres", centers)
         return rank_rows(self, centers, m)[0]
+
+
+class DistinctRows(DenseSource):
+    """A source's merged rows, which a hierarchy cannot tell from all the copies."""
+
+    def __init__(self, whole: DenseSource) -> None:
+        super().__init__(whole.team, whole.working, Weights(), whole.spherical, known=whole.ranges)
+        self.rows = self.original = whole.rows
+        self.grid, self.screens = whole.grid, whole.screens
+
+    def census(self, cells: Array | None, centers: Array) -> LocalCensus:
+        census = super().census(cells, centers)
+        census.counts = self.rows.weights
+        return census

@@ -77,15 +77,21 @@ class LocalSource(ABC):
     @abstractmethod
     def _own_distances(self, centers: Array, labels: Array) -> Array: ...
 
+    @property
+    @abstractmethod
+    def fingerprints(self) -> Array: ...
+
+    def distinct(self) -> Any:
+        return self
+
     def census(self, cells: Array | None, centers: Array) -> "LocalCensus":
         cells = np.zeros(self.n, np.int32) if cells is None else cells
-        entrants = Entrants(cells, self._own_distances(centers, cells), self.weights.values)
+        distances = self._own_distances(centers, cells)
+        entrants = Entrants(cells, distances, self.fingerprints, self.weights.values)
         return LocalCensus(self.team, entrants, len(centers))
 
     def interleave(self, even: Array | int, odd: Array | int) -> Array:
-        labels = np.full(self.n, even, np.int32)
-        labels[1::2] = np.broadcast_to(odd, self.n)[1::2]
-        return labels
+        return (even ^ (even ^ odd) & -(self.fingerprints & 1)).astype(np.int32, copy=False)
 
     def hint(self, labels: Array, k: int) -> None:  # noqa: B027
         """Only dense rows on the CPU have a use for it."""
@@ -184,14 +190,19 @@ class LocalPartition(ABC):
 class LocalCensus:
     def __init__(self, team: Team, entrants: Entrants, cells: int) -> None:
         self._team, self.entrants, self._cells = team, entrants, cells
+        #: How many copies each row stands for, if the rows are merged. Then they have no weights.
+        self.counts = ABSENT
 
     def errors(self) -> Array:
-        (cells, distances, weights), digits = self.entrants, accumulators(self._cells)
+        (cells, distances, _, weights), digits = self.entrants, accumulators(self._cells)
+        weights = self.counts if len(self.counts) else weights
         add_by_label(self._team, weights, distances, cells, digits)
         return digits
 
     def sizes(self) -> Array:
-        cells, _, weights = self.entrants
+        cells, _, _, weights = self.entrants
+        if len(self.counts):
+            return np.bincount(cells, self.counts, self._cells).astype(np.int64)
         return group_sizes(self._team, cells[weights > 0] if len(weights) else cells, self._cells)
 
     def draw(self, quotas: Array, salt: int) -> Array:

@@ -125,7 +125,7 @@ class SlabbedSource(DenseSource):
 
     def hint(self, labels: Array, k: int) -> None:
         super().hint(labels, k)
-        for span, slab in self.slabs:
+        for span, slab in [] if self.merged else self.slabs:
             slab.hint(labels[span], k)
 
     def label(self, centers: Array) -> Array:

@@ -151,6 +151,10 @@ class SparseSource(LocalSource):
     def confine(self, confinement: Confinement, centers: Array) -> NoReturn:
         raise ValueError(_NO_HIERARCHY)
 
+    @property
+    def fingerprints(self) -> NoReturn:
+        raise ValueError(_NO_HIERARCHY)
+
     def _own_distances(self, centers: Array, labels: Array) -> NoReturn:
         raise ValueError(_NO_HIERARCHY)
 

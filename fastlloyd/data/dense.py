@@ -59,7 +59,7 @@ class DenseData:
         self.rows = self.original = view_rows(X, scales, weights.values)
         if spherical and not known:
             self.ranges = column_ranges(team, self.rows)
-        self.copies, self._working = NO_COPIES, X
+        self.copies, self.working = NO_COPIES, X
         #: What algorithms and seeding have worked out about this data, for later runs.
         self.shared: dict[str, Any] = {}
         #: While a hierarchy grows.
@@ -86,7 +86,7 @@ class DenseData:
         """Bytes for stored codes and bounds: half of X and 64 a row, less what else is held."""
         held = 32 * self.rows.n + self.rows.scales.nbytes + self.rows.weights.nbytes
         if self.merged:
-            held += 12 * self.n + self._working.nbytes
+            held += 12 * self.n + self.working.nbytes
         return spare_bytes(self.X.nbytes // 2 + 64 * self.n - held, self.mapped)
 
     def merge_duplicates(self) -> None:
@@ -101,9 +101,9 @@ class DenseData:
         room = spare_bytes(self.X.nbytes // 3 + 16 * self.n, self.mapped) // self.rows.row_bytes
         if merged := merge_rows(self.team, self.rows, min(self.n * 2 // 3, room)):
             raw, counts, self.copies = merged
-            self._working = raw.view(self.X.dtype)
-            scales = unit_scales(self.team, self._working, "X") if self.spherical else ABSENT
-            self.rows = view_rows(self._working, scales, counts)
+            self.working = raw.view(self.X.dtype)
+            scales = unit_scales(self.team, self.working, "X") if self.spherical else ABSENT
+            self.rows = view_rows(self.working, scales, counts)
             self.shared.clear()  # all of it was about the unmerged rows
             vars(self).pop("budget", None)
 
@@ -128,7 +128,8 @@ class DenseData:
         hint, self._hint = self._hint, None
         if hint is None or hint[1] != k:
             return None
-        return hint[0][self.first_copies(np.arange(self.rows.n))] if self.merged else hint[0]
+        labels, rows = hint[0], self.rows.n
+        return labels if len(labels) == rows else labels[self.first_copies(np.arange(rows))]
 
     def expand(self, labels: Array) -> Array:
         """From labels of ``rows`` to labels of the original rows."""

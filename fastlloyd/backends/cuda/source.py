@@ -13,6 +13,7 @@ from ...data.containers import NotNumbersError, readable_type
 from ...data.dense import mean_of
 from ...data.weights import Weights, scale_weights
 from ...kernels.exact.accumulator import exact_dot
+from ...kernels.exact.fingerprints import LOW_32, column_keys
 from ...kernels.exact.rows import ABSENT
 from ...kernels.exact.sums import Grid, Sums
 from ...kernels.runtime.threads import Team
@@ -77,6 +78,15 @@ class CudaSource(LocalSource):
 
     def confine(self, confinement: Confinement, centers: Array) -> CudaConfinedSearch:
         return CudaConfinedSearch(self.rows, self.weights, confinement)
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        keys, parts = self.rows.xp.asarray(column_keys(self.d)), []
+        for block in self.rows.blocks():
+            words = (self.rows.values(block) + 0.0).view(np.int64)
+            words ^= words >> 32 & LOW_32
+            parts.append(to_host((words * keys).sum(axis=1) >> 32))
+        return np.concatenate(parts).astype(np.int32)
 
     def _own_distances(self, centers: Array, labels: Array) -> Array:
         return to_host(self.rows.measure(centers, self.rows.xp.asarray(labels)))

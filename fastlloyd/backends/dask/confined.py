@@ -78,7 +78,7 @@ def _merge_finalists(quotas: Array, salt: int, parts: list[Finalists]) -> Finali
 
 
 def interleave(shard: Shard, even: Array | int, odd: Array | int) -> Array:
-    return np.where(shard.rows_at(np.arange(shard.source.n)) % 2, odd, even).astype(np.int32)
+    return shard.source.interleave(even, odd)
 
 
 def give_hint(shard: Shard, labels: Array, k: int) -> None:

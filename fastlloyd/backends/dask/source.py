@@ -258,6 +258,9 @@ class DaskSource:
     def confine(self, confinement: Confinement, centers: Array) -> DaskConfinedSearch:
         return DaskConfinedSearch(self.cluster, confinement)
 
+    def distinct(self) -> "DaskSource":
+        return self
+
     def census(self, cells: list[Any] | None, centers: Array) -> DaskCensus:
         return DaskCensus(self.cluster, cells, centers)
 

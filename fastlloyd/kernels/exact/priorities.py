@@ -1,12 +1,12 @@
 """Drawing a few distinct rows from every cell at once, by priority sampling.
 
-A row's priority is weight x sqrt(distance) / u, where u in (0, 1] is a hash of the distance, and a
-cell takes its rows of highest priority (Duffield, Lund and Thorup 2007). Unlike those of k-means++,
-these draws know nothing of each other, so without the root a far-off group would get too many.
+A row's priority is weight x sqrt(distance) / u, where u in (0, 1] is a hash of its fingerprint,
+and a cell takes its rows of highest priority (Duffield, Lund and Thorup 2007). Unlike those of
+k-means++, these draws know nothing of each other, so without the root a far-off group would get too
+many.
 
-Copies of a row lie at one distance from the cell's centre, so only the best row at each distance
-counts. No row needs a random number of its own, and the best of a whole are among the best of its
-parts.
+Of rows with one distance and one fingerprint, which are copies, only the best counts. The best of a
+whole are among the best of its parts.
 """
 
 from typing import NamedTuple
@@ -17,11 +17,10 @@ from ...arrays import Array
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at, prefetch
-from ..simd.vector import reinterpret
+from .fingerprints import mix
 from .grouping import group_by
 
-_MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
-_LOW_32, _LOW_52 = (1 << 32) - 1, (1 << 52) - 1
+_LOW_52 = (1 << 52) - 1
 
 
 class Entrants(NamedTuple):
@@ -29,18 +28,21 @@ class Entrants(NamedTuple):
 
     cells: Array  # int32
     distances: Array  # to the cell's centre
+    fingerprints: Array
     weights: Array  # or empty
 
 
 @inlined
 def _priority(entrants: Entrants, i: int, salt: int) -> float:
-    distance = entrants.distances[i]
-    state = reinterpret(distance, np.int64) ^ salt
-    for mixer in _MIXERS:
-        state *= mixer
-        state ^= state >> 32 & _LOW_32
-    mass = np.sqrt(distance) * (entrants.weights[i] if len(entrants.weights) else 1.0)
+    state = mix(entrants.fingerprints[i] ^ salt)
+    mass = np.sqrt(entrants.distances[i]) * (entrants.weights[i] if len(entrants.weights) else 1.0)
     return mass / (((state & _LOW_52) + 1) * 2.0**-52)
+
+
+@inlined
+def _are_copies(entrants: Entrants, a: int, b: int) -> bool:
+    _, distances, fingerprints, _ = entrants
+    return (distances[a] == distances[b]) & (fingerprints[a] == fingerprints[b])
 
 
 @parallel
@@ -58,19 +60,17 @@ def _draw(
     order, starts = groups
     expect((len(entrants.distances) == len(order)) & (len(slots) == len(starts)))
     expect((len(winners) == slots[-1]) & (len(priorities) == slots[-1]))
+    expect(len(entrants.fingerprints) == len(order))
     first, last = slots[cell], slots[cell + 1] - 1
     for place in range(starts[cell], starts[cell + 1] if first <= last else 0):
-        i = order[place]
-        prefetch(at(entrants.distances, order[min(place + 24, len(order) - 1)]))
+        i, later = order[place], order[min(place + 24, len(order) - 1)]
+        prefetch(at(entrants.distances, later))
+        prefetch(at(entrants.fingerprints, later))
         priority = _priority(entrants, i, salt)
         if priority <= priorities[last]:
             continue
-        slot = (
-            first  # the one that makes way: a row at the same distance, else an empty or the last
-        )
-        while slot < last and winners[slot] >= 0:
-            if entrants.distances[winners[slot]] == entrants.distances[i]:
-                break
+        slot = first  # the one that makes way: a copy's, else an empty one or the last
+        while slot < last and winners[slot] >= 0 and not _are_copies(entrants, winners[slot], i):
             slot += 1
         if priority <= priorities[slot]:
             continue

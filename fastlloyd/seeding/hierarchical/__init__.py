@@ -31,8 +31,9 @@ def plan_hierarchy(
 
     def build(source: Source, advance: Callable[[], object]) -> Tree:
         job = Job(np.random.RandomState(seed), advance)
-        levels, clusters, labels = grow_tree(source, k, job)
-        labels, made = make_passes(source, levels, clusters, labels, passes if k > 1 else 0, job)
+        rows = source.distinct()
+        levels, clusters, labels = grow_tree(source, rows, k, job)
+        labels, made = make_passes(rows, levels, clusters, labels, passes if k > 1 else 0, job)
         return Tree(levels, labels, made, job.spent)
 
     return build

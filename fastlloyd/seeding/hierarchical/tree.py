@@ -112,12 +112,14 @@ def _divide(
     return clusters, quotas, clusters.iterate_by_halves(cells, quotas, STEPS, job, seeds)
 
 
-def grow_tree(source: Source, k: int, job: Job) -> tuple[list[Level], Clusters, Any]:
-    """The levels, the last one's clusters, and the rows' labels among those."""
+def grow_tree(
+    source: Source, distinct: Source, k: int, job: Job
+) -> tuple[list[Level], Clusters, Any]:
+    """The levels, the last one's clusters, and the ``distinct`` rows' labels among those."""
     levels: list[Level] = []
     above = source.take(_draw_rows(source, 1, job))
     for size in level_sizes(k):
-        rows = source
+        rows = distinct
         if size < k and 2 * SAMPLE_ROWS * size < source.n:
             rows = source.subset(_draw_rows(source, SAMPLE_ROWS * size, job))
         clusters, quotas, labels = _divide(rows, _descend(rows, levels, job), above, size, job)

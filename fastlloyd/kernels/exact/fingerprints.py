@@ -1,0 +1,60 @@
+"""A hash of each row's values, the same for any type, layout or device that holds them.
+
+It gives a row random bits of its own that its copies share, wherever they lie.
+"""
+
+import numpy as np
+
+from ...arrays import Array, ceil_div, round_up
+from ..runtime.compiler import expect, inlined, parallel
+from ..runtime.threads import Team
+from ..simd.memory import at, load, prefetch
+from ..simd.vector import reinterpret, splat, total
+from .measure import row_buffers
+from .rows import WIDTH, Rows, expect_buffers, expect_rows, read_row, row_address
+
+LOW_32 = (1 << 32) - 1
+_MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+_BLOCK, _AHEAD = 1024, 2048  # rows, bytes
+
+
+@inlined
+def mix(state: int) -> int:
+    for mixer in _MIXERS:
+        state *= mixer
+        state ^= state >> 32 & LOW_32
+    return state
+
+
+def column_keys(d: int) -> Array:
+    """An odd number for each column: :func:`mix` of its number from 1."""
+    keys = np.arange(1, d + 1, dtype=np.int64)
+    for mixer in _MIXERS:
+        keys *= mixer
+        keys ^= keys >> 32 & LOW_32
+    return keys | 1
+
+
+@parallel
+def _hash_values(task: int, worker: int, rows: Rows, keys: Array, room: Array, out: Array) -> None:
+    expect_rows(rows)
+    expect_buffers(room, worker, 1, rows.d)
+    expect((len(out) == rows.n) & (len(keys) == round_up(rows.d, WIDTH)))
+    x = at(room[worker], 0)
+    for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, rows.n)):
+        for byte in range(0, rows.row_bytes, 64):
+            prefetch(row_address(rows, i) + _AHEAD + byte)
+        read_row(rows, i, x)
+        state = splat(np.int64(0), 8)
+        for j in range(0, len(keys), 8):
+            word = reinterpret(load(x, j, 8) + 0.0, np.int64)  # -0 + 0 is 0
+            state += (word ^ word >> 32 & LOW_32) * load(keys, j, 8)
+        out[i] = total(state) >> 32
+
+
+def fingerprints_of(team: Team, rows: Rows) -> Array:
+    """The upper half of the sum of key x value, where a value's bits are folded in two."""
+    out, keys = np.empty(rows.n, np.int32), column_keys(round_up(rows.d, WIDTH))
+    args = rows, keys, row_buffers(team, rows.d), out
+    team.run(_hash_values, ceil_div(rows.n, _BLOCK), rows.n * (rows.d + 10), *args)
+    return out
