@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import fastlloyd
+from tests.unkind import FAMILIES, unkind
 
 from .datasets import common_start, load
 from .timing import fixed, row, take_turns
@@ -37,18 +38,53 @@ def cases():
         "one column 100 times wider": _with(X, (slice(None), 3), 100 * X[:, 3]),
         "half of the rows zero": _with(X, some < 0.5, 0),
         "an offset of 1e4": X + np.float32(1e4),
+        "an offset of 1e4 in every other row": _with(X, slice(None, None, 2), X[::2] + 10_000),
         "one-hot columns": one_hot.reshape(ROWS, COLUMNS),
     }
 
 
-def cliffs():
+def _against(name, plain, awkward):
+    runs = take_turns({0: plain, 1: awkward}, 2)
+    row(name, runs[1][0], runs[1][0] / runs[0][0])
+
+
+def _marred_fits():
     """k-means++ and ten iterations."""
     fit = partial(fastlloyd.kmeans, init="k-means++", max_iter=10, tol=0, random_state=0)
     clean, marred = cases()
     row("data", "seconds", "times the clean data's")
     for name, X in marred.items():
-        runs = take_turns({0: partial(fit, clean, CLUSTERS), 1: partial(fit, X, CLUSTERS)}, 2)
-        row(name, runs[1][0], runs[1][0] / runs[0][0])
+        _against(name, partial(fit, clean, CLUSTERS), partial(fit, X, CLUSTERS))
+
+
+def _rows_of_zeros():
+    """Trimming against none, for ten iterations, and a size limit against that on clean data."""
+    random = np.random.default_rng(0)
+    X = _with(random.standard_normal((500_000, 32), np.float32), random.random(500_000) < 0.9, 0)
+    start = X[X.any(axis=1)][:CLUSTERS]
+    fit = partial(fastlloyd.kmeans, X, CLUSTERS, init=start, max_iter=10, tol=0, random_state=0)
+    row("job", "seconds", "times the plain job's")
+    _against("trim=0.05, with 90% of the rows zero", fit, partial(fit, trim=0.05))
+    tree, sift = partial(fastlloyd.hierarchy, size_max=30, random_state=0), load("sift")
+    third = _with(sift, slice(None, None, 3), 0)
+    name = "a hierarchy with size_max=30, with a third of the rows zero"
+    _against(name, partial(tree, sift, 8192), partial(tree, third, 8192))
+
+
+def _default_starts(k=1024):
+    """Whole fits from a hierarchy, which should take at most twice as long as from k-means++."""
+    row("data", "seconds", "times k-means++'s", "inertia against its")
+    for family in FAMILIES:
+        fit = partial(fastlloyd.kmeans, unkind(family, ROWS, COLUMNS, k), k, random_state=0)
+        runs = take_turns({0: partial(fit, init="k-means++"), 1: fit}, 2)
+        (theirs, rival), (ours, result) = runs.values()
+        row(family, ours, ours / theirs, f"{result.inertia / rival.inertia - 1:+.1%}")
+
+
+def cliffs():
+    for table in _marred_fits, _rows_of_zeros, _default_starts:
+        table()
+        print()
 
 
 def small_types():
@@ -56,5 +92,4 @@ def small_types():
     row("data", "seconds", "times float32's")
     for name, dtype in (("sift", np.uint8), ("text", np.float16)):
         fit = partial(fastlloyd.kmeans, **fixed(common_start(X := load(name), 1024)))
-        runs = take_turns({0: partial(fit, X), 1: partial(fit, X.astype(dtype))}, 2)
-        row(f"{name} as {dtype.__name__}", runs[1][0], runs[1][0] / runs[0][0])
+        _against(f"{name} as {dtype.__name__}", partial(fit, X), partial(fit, X.astype(dtype)))

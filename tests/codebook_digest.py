@@ -13,7 +13,7 @@ import numpy as np
 import fastlloyd
 
 #: It changes only if the contract's rules for codebooks do.
-EXPECTED = "30123ab72bd26490da62e331bb8264679fb292c7f451e6d412e6442075059dff"
+EXPECTED = "3092516c9865b52ecfe23ad6b53f6fa93f37a27a34e06a4759c63d7d6b2855f4"
 
 
 def answers(threads):

@@ -21,9 +21,9 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, and for standardizing.
-EXPECTED_TREES = "7ea413c8e0349f0b5b92cad90d41cd321bcd3e95d9251f08b0a97308fc62c478"
+EXPECTED_TREES = "a5379546d9ddaaa0221bd2a5be6db70c74caf4699e6abc8fe9f25c01977b7854"
 #: The same for size limits, trimming, and a start with too few centres.
-EXPECTED_STEERED = "7d5983251db40c6f1d2e0b663fa41d4d19e8efe6b744c6520a69d522661e42cb"
+EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b928e"
 
 
 @njit(fastmath=True)
@@ -53,7 +53,7 @@ def digest(threads, backwards):
 
 
 def digest_of_trees(threads):
-    """Large enough for regions and sketches."""
+    """Large enough for regions and sketches. One-hot rows get stuck, and are reseeded."""
     random = np.random.RandomState(0)
     X = random.random_sample((300, 48))[random.randint(300, size=18_000)] * 200
     X = ((X + random.random_sample(X.shape) * 55) * 8 // np.arange(8, 56)).astype("f4")
@@ -63,6 +63,9 @@ def digest_of_trees(threads):
     options |= {"metric": "cosine", "sample_weight": weights, "standardize": True}
     tree = fastlloyd.hierarchy(X[:3000], 100, **options)
     arrays = fit.centers, fit.labels, tree.labels, *tree.levels[0], *tree.levels[1]
+    tied = np.eye(20, dtype="f4")[random.randint(20, size=(3000, 2))].reshape(-1, 40)
+    stuck = fastlloyd.hierarchy(tied, 200, random_state=0, n_threads=threads)
+    arrays += stuck.centers, stuck.labels
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 

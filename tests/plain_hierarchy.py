@@ -18,14 +18,24 @@ class Sizes(NamedTuple):
     sample: int = 160
     neighbours: int = 96
     region: int = 4096
+    stretches: tuple = (2, 12), (12, 96)
 
 
-def priority(distance, weight, salt):
-    state = struct.unpack("Q", struct.pack("d", distance))[0] ^ salt
+def mix(state):
     for mixer in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
         state = state * mixer % 2**64
         state ^= state >> 32
-    return math.sqrt(distance) * weight / ((state % 2**52 + 1) / 2**52)
+    return state
+
+
+def fingerprint(row):
+    words = struct.unpack(f"{len(row)}Q", (row + 0.0).tobytes())
+    terms = ((word ^ word >> 32) * (mix(j + 1) | 1) for j, word in enumerate(words))
+    return sum(terms) % 2**64 >> 32
+
+
+def priority(number, distance, weight, salt):
+    return math.sqrt(distance) * weight / ((mix(int(number) ^ salt) % 2**52 + 1) / 2**52)
 
 
 def share_out(k, errors, sizes):
@@ -46,6 +56,7 @@ def apart(a, b):
 class Rows:
     def __init__(self, X, weights, dtype, cosine):
         self.X, self.weights, self.dtype, self.cosine = X, weights, dtype, cosine
+        self.fingerprints = np.array([fingerprint(row) for row in X])
 
     def drawn(self, count, random):
         masses = oracle.exact(self.weights)
@@ -63,13 +74,13 @@ class Rows:
         return labels
 
     def iterate(self, cells, choices, seeds, overshoots, reseat=None):
-        """With ``reseat``, this is a level: even and odd rows take turns."""
+        """With ``reseat``, this is a level: even and odd fingerprints take turns."""
         centers, turns = seeds.astype(self.dtype).astype(float), 2 if reseat else 1
         largest, labels = np.finfo(self.dtype).max, np.full(len(cells), -1)
         for step, overshoot in enumerate(overshoots):
             if reseat and step == 2:
                 reseat(centers, self.totals(labels, len(centers)))
-            taking_part = slice(step % turns, None, turns)
+            taking_part = self.fingerprints % turns == step % turns
             labels[taking_part] = self.label(cells, choices, centers)[taking_part]
             for c in np.flatnonzero(self.totals(labels, len(centers))):
                 own = self.X[labels == c], self.weights[labels == c]
@@ -79,24 +90,32 @@ class Rows:
                 mean = (oracle.unit(mean[None])[0] if self.cosine else mean).astype(self.dtype)
                 beyond = mean + (mean.astype(float) - centers[c]) * overshoot
                 centers[c] = beyond.clip(-largest, largest).astype(self.dtype)
+        for c, center in enumerate(centers if self.cosine and not overshoots[-1] else []):
+            if center.any() and abs(apart(center, 0 * center) - 1) > 2**-22:
+                centers[c] = oracle.unit(center[None])[0].astype(self.dtype)
         return centers, labels
 
     def totals(self, labels, k):
         return np.array([math.fsum(self.weights[labels == c]) for c in range(k)])
 
     def census(self, cells, centers):
-        """Each row's distance, and each cell's exact error."""
+        """Each row's distance, and each cell's error."""
         own = oracle.distances(self.X, centers)[np.arange(len(self.X)), cells]
         masses = oracle.exact(self.weights) * oracle.exact(own)
-        return own, np.array([sum(masses[cells == c], Fraction()) for c in range(len(centers))])
+        return own, np.array([float(sum(masses[cells == c])) for c in range(len(centers))])
 
     def by_priority(self, members, own, salt):
-        ranked = sorted((-priority(own[i], self.weights[i], salt), i) for i in members)
+        ranked = sorted((-priority(i, own[i], self.weights[i], salt), i) for i in members)
         best = {}
         for minus, i in ranked:
             if minus < 0:
-                best.setdefault(own[i], i)
+                best.setdefault((own[i], self.fingerprints[i]), i)
         return list(best.values())
+
+    def draw(self, labels, own, quotas, random):
+        """For each cluster, up to its quota of rows."""
+        seed, members = salt(random), children(labels, len(quotas))
+        return [self.by_priority(members[c], own, seed)[:q] for c, q in enumerate(quotas)]
 
 
 def children(parents, cells):
@@ -132,9 +151,8 @@ def grow(everything, k, random, sizes):
             cells = rows.label(cells, children(parents, parents.max() + 1), centers)
         own, errors = rows.census(cells, above)
         counts = np.bincount(cells[rows.weights > 0], minlength=len(above))
-        quotas, seeds, seed = share_out(size, errors.astype(float), counts), [], salt(random)
-        for cell, quota in enumerate(quotas):
-            best = rows.by_priority(np.flatnonzero(cells == cell), own, seed)
+        quotas, seeds = share_out(size, errors, counts), []
+        for best, quota in zip(rows.draw(cells, own, quotas, random), quotas, strict=True):
             seeds += [*rows.X[best], *[None] * quota][:quota]
         parents = np.repeat(np.arange(len(above)), quotas)
         steps, choices = [0.25, 0.75, 0.75, 0.75, 0.75, 0], children(parents, len(above))
@@ -145,16 +163,21 @@ def grow(everything, k, random, sizes):
     return levels, labels
 
 
+def regions_of(levels, sizes):
+    """For each centre, those among which it seeks its neighbours."""
+    k, parents = len(levels[-1][0]), levels[-1][1]
+    if k <= sizes.region or len(levels) == 1:
+        return [np.arange(k)] * k
+    count = math.ceil(Fraction(sizes.region * len(levels[-2][0]), k))
+    nearby = neighbours_of(levels[:-1], count, sizes)
+    return [np.flatnonzero(np.isin(parents, nearby[parent])) for parent in parents]
+
+
 def neighbours_of(levels, m, sizes):
-    centers, parents = levels[-1]
-    k, lists = len(centers), []
-    if far := k > sizes.region and len(levels) > 1:
-        count = math.ceil(Fraction(sizes.region * len(levels[-2][0]), k))
-        nearby = neighbours_of(levels[:-1], count, sizes)
-    for c, distances in enumerate(oracle.distances(centers, centers)):
-        region = np.flatnonzero(np.isin(parents, nearby[parents[c]])) if far else np.arange(k)
+    table, lists = oracle.distances(levels[-1][0], levels[-1][0]), []
+    for distances, region in zip(table, regions_of(levels, sizes), strict=True):
         ranked = region[np.argsort(distances[region], kind="stable")].tolist()
-        lists.append((ranked + ranked[-1:] * m)[: min(m, k)])
+        lists.append((ranked + ranked[-1:] * m)[: min(m, len(table))])
     return lists
 
 
@@ -162,64 +185,135 @@ def ward(a, b, weight, other):
     return weight / (weight + other) * other * apart(a, b) if weight else 0.0
 
 
-def find_swaps(rows, labels, centers, lists, census, trials, random):
+def find_splits(rows, labels, centers, census, trials, most, random):
+    """(gain, cluster, the part's centre and the heaviest part's) for each part."""
+    (own, errors), k, splits = census, len(centers), []
+    weights, quotas = rows.totals(labels, k), [0] * k
+    for c in sorted(range(k), key=lambda c: -errors[c])[:trials] if errors.any() else []:
+        share = min(errors[c] / math.fsum(errors), weights[c] / math.fsum(weights))
+        quotas[c] = min(max(int(share * k), 1), most)
+    for c, drawn in enumerate(rows.draw(labels, own, quotas, random)):
+        if not drawn:
+            continue
+        start = np.array([*rows.X[drawn], 2 * centers[c] - rows.X[drawn[-1]]])
+        members, choices = rows.subset(labels == c), [range(len(start))]
+        parts, sides = members.iterate(0 * labels[labels == c], choices, start, [0.25, 0])
+        totals = members.totals(sides, len(start))
+        for part in np.delete(np.arange(len(start)), heaviest := totals.argmax()):
+            pair = [part, heaviest]
+            splits.append((ward(*parts[pair], *totals[pair]), c, parts[pair]))
+    return splits
+
+
+def find_swaps(centers, weights, lists, splits, optimism):
     """(freed, heir, split, halves, net gain) for each swap."""
-    (own, errors), k, seed = census, len(centers), salt(random)
-    tried = sorted(c for c in sorted(range(k), key=lambda c: -errors[c])[:trials] if errors[c])
-    splits = []
-    for c in tried:
-        members = np.flatnonzero(labels == c)
-        row = rows.X[rows.by_priority(members, own, seed)[0]]
-        start, part = np.array([row, 2 * centers[c] - row]), rows.subset(members)
-        halves, sides = part.iterate(np.zeros(len(members), int), [[0, 1]], start, [0.25, 0])
-        splits.append((ward(*halves, *part.totals(sides, 2)), c, halves))
-    weights = rows.totals(labels, k)
+    k, tried = len(centers), [split[1] for split in splits]
     heirs = [lists[c][1] if lists[c][0] == c else lists[c][0] for c in range(k)]
     costs = [ward(centers[c], centers[h], weights[c], weights[h]) for c, h in enumerate(heirs)]
-    waiting, used, swaps = sorted(range(k), key=lambda c: (costs[c], weights[c])), set(), []
+    waiting, swaps = sorted(range(k), key=lambda c: (costs[c], weights[c])), []
+    freed, inheriting, cut = set(), set(), set()
     for gain, split, halves in sorted(splits, key=lambda trial: -trial[0]):
-        if split in used:
+        if split in freed or (split in inheriting and tried.count(split) == 1):
             continue
-        used.add(split)
-        involved = {c: {c, heirs[c]} if weights[c] else {c} for c in waiting}
-        waiting = [c for c in waiting if heirs[c] != c and not involved[c] & used]
-        if not waiting or costs[waiting[0]] >= 2 * gain:
+        cut.add(split)
+        unfit = freed | {c for c in cut if tried.count(c) == 1}
+        waiting = [c for c in waiting if c not in freed | inheriting | cut and heirs[c] != c]
+        able = [c for c in waiting if not (weights[c] and heirs[c] in unfit)]
+        if not able or costs[c := able[0]] >= optimism * gain:
             break
-        used |= involved[waiting[0]]
-        swaps.append((waiting[0], heirs[waiting[0]], split, halves, gain - costs[waiting[0]]))
+        freed.add(c)
+        inheriting |= {heirs[c]} if weights[c] else set()
+        swaps.append((c, heirs[c], split, halves, gain - costs[c]))
     return swaps
 
 
+def are_stuck(centers, lists, errors, splits, sizes):
+    if not (tried := math.fsum(errors[c] for c in {split[1] for split in splits})):
+        return False
+    lone = np.mean(errors == 0)
+    coarseness = math.fsum(split[0] for split in splits) / tried + lone
+    table = np.take_along_axis(oracle.distances(centers, centers), np.array(lists), axis=1)
+    medians = [None, *np.median(table, axis=0)]
+    level = (medians[far] < (1 + 2.5 * coarseness) * medians[near] for near, far in sizes.stretches)
+    return lone > 0.5 or any(level)
+
+
+def fill_empty(rows, labels, centers, parents, random):
+    k = before = len(centers)
+    while 0 < len(empty := np.flatnonzero(rows.totals(labels, k) == 0).tolist()) < before:
+        (own, errors), before, quotas = rows.census(labels, centers), len(empty), [0] * k
+        worst = sorted(np.flatnonzero(errors), key=lambda c: -errors[c])
+        for turn in range(before if worst else 0):
+            quotas[worst[turn % len(worst)]] += 1
+        choices = [[c] for c in range(k)]
+        for donor, drawn in enumerate(rows.draw(labels, own, quotas, random)):
+            for row in drawn:
+                choices[donor].append(moved := empty.pop(0))
+                centers[moved], parents[moved] = rows.X[row], parents[donor]
+        if len(empty) < before:
+            centers[:], labels = rows.iterate(labels, choices, centers, [0])
+    return labels
+
+
+def reseed(rows, labels, levels, random, sizes):
+    centers, parents = levels[-1]
+    labels = fill_empty(rows, labels, centers, parents, random)
+    own = rows.census(labels, centers)[0]
+    for c, drawn in enumerate(rows.draw(labels, own, [1] * len(centers), random)):
+        centers[c] = rows.X[drawn[0]] if drawn else centers[c]
+    centers[:], labels = rows.iterate(labels, regions_of(levels, sizes), centers, [0])
+    return labels
+
+
+class Outcome(NamedTuple):
+    levels: list  # of (centres, parents)
+    labels: np.ndarray
+    swaps: int
+    reseeded: bool
+
+
 def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  # noqa: B008
-    """The levels as (centres, parents), the labels, and the number of swaps."""
     dtype, random = np.float32 if X.dtype == np.float32 else np.float64, np.random.RandomState(seed)
     X = oracle.unit(X.astype(float)) if cosine else X.astype(float)
     rows = Rows(X, np.ones(len(X)) if weights is None else weights, dtype, cosine)
     levels, labels = grow(rows, k, random, sizes)
     centers, parents = levels[-1]
-    lists, swaps, trials, swapped = [], [], k, 0
+    lists, swaps, trials, swapped, careful, inertias = [], [], k, 0, False, []
     limit = 0 if k == 1 else 64 if passes == "auto" else passes
     for number in range(limit):
         if number == limit:
             break
         steps = [0.75 if number % 2 == 0 and number + 1 < limit else 0]
         if number % 2:
-            centers, labels = rows.iterate(labels, lists, centers, steps)
+            centers[:], labels = rows.iterate(labels, lists, centers, steps)
             continue
         if number:
-            census = rows.census(labels, centers)
-            trials = min(trials, math.ceil(k / 4))
-            swaps = find_swaps(rows, labels, centers, lists, census, trials, random)
-            trials, swapped = max(2 * len(swaps), 8), swapped + len(swaps)
-            gain = sum(swap[-1] for swap in swaps)
-            if passes == "auto" and number >= 4 and gain <= census[1].sum() / 50:
-                limit = number + 2
+            share, most, optimism, worthwhile = (
+                (1, 256, 1, 0.004) if careful else (0.25, 1, 2, 0.02)
+            )
+            (own, errors), count = rows.census(labels, centers), min(trials, math.ceil(share * k))
+            splits = find_splits(rows, labels, centers, (own, errors), count, most, random)
+            may = passes == "auto" and k > sizes.neighbours and not careful and trials >= k / 4
+            if may and are_stuck(centers, lists, errors, splits, sizes):
+                labels = reseed(rows, labels, levels, random, sizes)
+                swaps, trials, careful, inertias = [], k, True, []
+            else:
+                swaps = find_swaps(centers, rows.totals(labels, k), lists, splits, optimism)
+                trials, swapped = max(2 * len(swaps), 8), swapped + len(swaps)
+                inertias.append(math.fsum(errors))
+                gain = math.fsum(swap[-1] for swap in swaps)
+                stalled = len(inertias) > 2 and inertias[-1] >= inertias[-3]
+                if (
+                    passes == "auto"
+                    and number >= 4
+                    and (gain <= worthwhile * inertias[-1] or stalled)
+                ):
+                    limit = number + 2
             for freed, _, split, halves, _ in swaps:
-                centers[[split, freed]], parents[freed] = halves, parents[split]
-        lists = neighbours_of([*levels[:-1], (centers, parents)], sizes.neighbours, sizes)
+                centers[[freed, split]], parents[freed] = halves, parents[split]
+        lists = neighbours_of(levels, sizes.neighbours, sizes)
         choices = list(lists)
         for freed, heir, split, *_ in swaps:
-            choices[freed] = lists[heir]
-            choices[split] = lists[split] if freed in lists[split] else [*lists[split][:-1], freed]
-        centers, labels = rows.iterate(labels, choices, centers, steps)
-    return [*levels[:-1], (centers, parents)], labels, swapped
+            choices[freed], choices[split] = lists[heir], [*choices[split], freed]
+        centers[:], labels = rows.iterate(labels, choices, centers, steps)
+    return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, careful)

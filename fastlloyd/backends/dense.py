@@ -20,9 +20,10 @@ from ..data.memory import check_room
 from ..data.screening import Labeller, rank_rows, screen_for
 from ..data.weights import Weights
 from ..kernels.exact.duplicates import NO_COPIES
-from ..kernels.exact.fingerprints import fingerprints_of
+from ..kernels.exact.fingerprints import fingerprints_of, hash_and_measure
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
+from ..kernels.exact.priorities import Entrants
 from ..kernels.exact.subspaces import split_columns
 from ..kernels.exact.sums import Sums
 from ..protocols import (
@@ -210,7 +211,10 @@ class DenseSource(DenseData, LocalSource):
         return DistinctRows(self) if self.merged else self
 
     def _own_distances(self, centers: Array, labels: Array) -> Array:
-        return own_distances(self.team, self.original, centers, labels)
+        if "fingerprints" in vars(self):
+            return own_distances(self.team, self.original, centers, labels)
+        self.fingerprints, distances = hash_and_measure(self.team, self.original, centers, labels)
+        return distances
 
     def label(self, centers: Array) -> Array:
         check_magnitude(self.magnitude, "X and the centres", centers)
@@ -235,9 +239,13 @@ class DistinctRows(DenseSource):
     def __init__(self, whole: DenseSource) -> None:
         super().__init__(whole.team, whole.working, Weights(), whole.spherical, known=whole.ranges)
         self.rows = self.original = whole.rows
-        self.grid, self.screens = whole.grid, whole.screens
+        self._whole, self.grid, self.screens = whole, whole.grid, whole.screens
 
     def census(self, cells: Array | None, centers: Array) -> LocalCensus:
-        census = super().census(cells, centers)
-        census.counts = self.rows.weights
-        return census
+        """That of all the copies. So rows are drawn, and taken, by their numbers in the whole."""
+        numbers, *each, weights = super().census(cells, centers).entrants
+        of_copies = (part[self._whole.copies.distinct_of] for part in each)
+        return LocalCensus(self.team, Entrants(numbers, *of_copies, weights), len(centers))
+
+    def take(self, positions: Array) -> Array:
+        return self._whole.take(positions)

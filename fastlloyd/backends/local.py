@@ -13,7 +13,7 @@ from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, e
 from ..kernels.exact.duplicates import NO_COPIES, Copies
 from ..kernels.exact.grouping import gather, group_sizes
 from ..kernels.exact.lottery import Lottery
-from ..kernels.exact.priorities import Entrants, draw_by_priority
+from ..kernels.exact.priorities import FROM_ZERO, Entrants, draw_by_priority
 from ..kernels.exact.rows import ABSENT
 from ..kernels.runtime.threads import Team
 from ..loop.empty import farthest_first, without_copies
@@ -87,7 +87,7 @@ class LocalSource(ABC):
     def census(self, cells: Array | None, centers: Array) -> "LocalCensus":
         cells = np.zeros(self.n, np.int32) if cells is None else cells
         distances = self._own_distances(centers, cells)
-        entrants = Entrants(cells, distances, self.fingerprints, self.weights.values)
+        entrants = Entrants(FROM_ZERO, cells, distances, self.fingerprints, self.weights.values)
         return LocalCensus(self.team, entrants, len(centers))
 
     def interleave(self, even: Array | int, odd: Array | int) -> Array:
@@ -190,19 +190,14 @@ class LocalPartition(ABC):
 class LocalCensus:
     def __init__(self, team: Team, entrants: Entrants, cells: int) -> None:
         self._team, self.entrants, self._cells = team, entrants, cells
-        #: How many copies each row stands for, if the rows are merged. Then they have no weights.
-        self.counts = ABSENT
 
     def errors(self) -> Array:
-        (cells, distances, _, weights), digits = self.entrants, accumulators(self._cells)
-        weights = self.counts if len(self.counts) else weights
+        (_, cells, distances, _, weights), digits = self.entrants, accumulators(self._cells)
         add_by_label(self._team, weights, distances, cells, digits)
         return digits
 
     def sizes(self) -> Array:
-        cells, _, _, weights = self.entrants
-        if len(self.counts):
-            return np.bincount(cells, self.counts, self._cells).astype(np.int64)
+        cells, weights = self.entrants.cells, self.entrants.weights
         return group_sizes(self._team, cells[weights > 0] if len(weights) else cells, self._cells)
 
     def draw(self, quotas: Array, salt: int) -> Array:

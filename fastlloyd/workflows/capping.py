@@ -29,8 +29,33 @@ def _plan_gifts(sizes: Array, most: int) -> tuple[Array, Array]:
     return givers[:count], np.sort(takers[best[:count]])
 
 
+def _rehome(source: DenseSource, centers: Array, packed: Array, labels: Array, rows: Array) -> None:
+    """Give some rows their nearest centres, apart from those that are ``packed`` with copies."""
+    if len(rows):
+        others = np.delete(np.arange(len(centers)), packed)
+        labels[rows] = others[source.subset(rows, weighted=False).label(centers[others])]
+
+
+def _pack_copies(source: DenseSource, level: Level, labels: Array, most: int) -> Array:
+    """Fill the smallest clusters with copies, which no search could tell apart, and list them."""
+    sizes = np.bincount(labels, minlength=len(level.centers))
+    crowded = np.flatnonzero((sizes > most)[labels])
+    crowded = crowded[np.argsort(source.fingerprints[crowded], kind="stable")]
+    counts = np.unique(source.fingerprints[crowded], return_counts=True)[1]
+    ends = counts.cumsum() - (counts - 1) % most - 1  # of each row's copies, 1 to ``most`` stay
+    packs = crowded[np.arange(len(crowded)) < np.repeat(ends, counts)].reshape(-1, most)
+    givers = np.argsort(sizes, kind="stable")[: min(len(packs), np.count_nonzero(sizes < most))]
+    packs, orphans = packs[: len(givers)], np.flatnonzero(np.isin(labels, givers))
+    level.centers[givers] = source.take(packs[:, 0]).astype(source.dtype)
+    level.parents[givers] = level.parents[labels[packs[:, 0]]]
+    labels[packs] = givers[:, None]
+    _rehome(source, level.centers, givers, labels, orphans)
+    return givers
+
+
 def _move_centers(source: DenseSource, level: Level, labels: Array, most: int, job: Job) -> Array:
     """Split the fullest clusters by k-means within each. Returns the new labels."""
+    packed = _pack_copies(source, level, labels := labels.copy(), most)
     centers, parents = level
     givers, takers = _plan_gifts(np.bincount(labels, minlength=len(centers)), most)
     if not len(givers):
@@ -46,8 +71,7 @@ def _move_centers(source: DenseSource, level: Level, labels: Array, most: int, j
     places = parts.iterate_in_cells(labels, quotas, STEPS, job)
     centers[names], parents[givers] = parts.centers, parents[takers]
     moved = np.where(quotas[labels] > 0, names[places], labels)
-    if len(orphans := np.flatnonzero(np.isin(labels, givers))):
-        moved[orphans] = source.subset(orphans, weighted=False).label(centers)
+    _rehome(source, centers, packed, moved, np.flatnonzero(np.isin(labels, givers)))
     return moved
 
 

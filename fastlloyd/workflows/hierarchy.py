@@ -1,7 +1,10 @@
 """Centres as soon as possible: a hierarchy, without the exact iterations that could follow it."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from ..algorithms.bounded import SizeLimits
 from ..arrays import Array
@@ -12,7 +15,7 @@ from ..protocols import Source
 from ..seeding.hierarchical import Level, plan_hierarchy
 from ..seeding.hierarchical.steps import Job
 from .capping import cap_sizes
-from .kmeans import take_in
+from .kmeans import EmptyClusterWarning, describe_empty_clusters, take_in
 from .options import Options
 from .progress import progress_bar
 from .randomness import RandomStateLike, resolve_random_state
@@ -86,9 +89,13 @@ def hierarchy(
         check_trainable(source, options.n_clusters)
         dense = options.size_max and _limited(source, options.n_clusters, options.size_max)
         tree = plan_hierarchy(options.n_clusters, limit, random)(source, advance)
-        labels = source.deliver(tree.labels)
+        labels, empty = source.deliver(tree.labels), tree.empty
         if dense and options.size_max:
             job = Job(random, advance)
             labels = cap_sizes(dense, tree.levels[-1], labels, options.size_max, job)
+            empty = options.n_clusters - np.count_nonzero(np.bincount(labels))
+    if empty:
+        message = describe_empty_clusters(options.n_clusters, empty, in_batches=False)
+        warnings.warn(message, EmptyClusterWarning, stacklevel=2)
     levels = [level._replace(centers=level.centers.astype(source.dtype)) for level in tree.levels]
     return Hierarchy(levels, labels, tree.passes, inputs.columns, inputs.scaling)

@@ -54,6 +54,16 @@ def test_options(options):
     same_fit(blobs(N, 3), **options)
 
 
+def test_a_hierarchy_tells_tied_rows_apart_as_the_cpu_does():
+    X = np.eye(4, dtype="f4")[np.random.default_rng(0).integers(4, size=(N, 2))].reshape(N, -1)
+    X[::2] *= np.where(X[::2], 1, -1)  # a negative zero is a zero
+    on_gpu, on_cpu = (
+        fastlloyd.hierarchy(X, 9, passes=0, random_state=0, device=d) for d in ("cuda", "cpu")
+    )
+    np.testing.assert_array_equal(on_gpu.centers, on_cpu.centers)
+    np.testing.assert_array_equal(on_gpu.labels, on_cpu.labels)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i1", "f2"])
 def test_small_types(dtype):
     same_fit((blobs(N, 3) * 5 + 60).clip(0, 127).astype(dtype))

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, wait
 from support import assert_same, blobs
+from unkind import unkind
 
 import fastlloyd
 from fastlloyd.backends.dask import cluster as placing
@@ -23,6 +24,7 @@ from fastlloyd.backends.dask.confined import DaskConfinedSearch
 from fastlloyd.backends.dask.messages import STALE
 from fastlloyd.backends.dask.shard import Shard
 from fastlloyd.interfaces.cli import main
+from fastlloyd.seeding.hierarchical import neighbours
 from fastlloyd.workflows.checkpoint import Checkpoint
 
 X = blobs(3000, 20, dtype=np.float32)
@@ -72,6 +74,17 @@ def test_a_hierarchy_has_the_bits_of_one_machine(client, options):
     np.testing.assert_array_equal(found.labels.compute(), expected.labels)
     del found
     assert nothing_is_left(client)
+
+
+def test_tied_and_stuck_rows_give_a_hierarchy_the_same_bits(client, monkeypatch):
+    monkeypatch.setattr(neighbours, "REGION", 100)
+    rows = unkind("one-hot pairs", 1500, 32, 128)
+    found, expected = (
+        fastlloyd.hierarchy(each, 128, random_state=0) for each in (da.from_array(rows, 400), rows)
+    )
+    assert found.passes > 6
+    np.testing.assert_array_equal(found.centers, expected.centers, strict=True)
+    np.testing.assert_array_equal(found.labels.compute(), expected.labels)
 
 
 def test_a_hierarchy_outlives_a_worker_and_starts_exact_lloyd(client, monkeypatch):

@@ -1,14 +1,21 @@
+from unittest import mock
+
 import numpy as np
 import oracle
 import plain_hierarchy
 import pytest
 from scipy.sparse import csr_array
 from support import AWKWARD, assert_same, awkward, blobs
+from unkind import FAMILIES, unkind, with_copies, zipf
 
 import fastlloyd
-from fastlloyd.seeding.hierarchical import neighbours, passes, starved, tree
+from fastlloyd.backends import dense
+from fastlloyd.seeding.hierarchical import neighbours, passes, starved, stuck, tree
+from fastlloyd.workflows import capping
 
-SMALL = plain_hierarchy.Sizes(flat=3, branching=4, sample=6, neighbours=5, region=12)
+SMALL = plain_hierarchy.Sizes(
+    flat=3, branching=4, sample=6, neighbours=5, region=12, stretches=((2, 3), (3, 5))
+)
 
 
 @pytest.fixture
@@ -19,6 +26,7 @@ def small(monkeypatch):
     monkeypatch.setattr(tree, "SAMPLE_ROWS", SMALL.sample)
     monkeypatch.setattr(passes, "NEIGHBOURS", SMALL.neighbours)
     monkeypatch.setattr(neighbours, "REGION", SMALL.region)
+    monkeypatch.setattr(stuck, "STRETCHES", SMALL.stretches)
 
 
 def check_against_twin(X, k, passes, sizes=SMALL, weights=None, metric="euclidean", seed=0):
@@ -26,14 +34,12 @@ def check_against_twin(X, k, passes, sizes=SMALL, weights=None, metric="euclidea
         X, k, passes=passes, sample_weight=weights, metric=metric, random_state=seed, n_threads=3
     )
     own_seed = np.random.RandomState(seed).randint(2**32, dtype=np.uint32)
-    levels, labels, swaps = plain_hierarchy.hierarchy(
-        X, k, own_seed, passes, weights, metric == "cosine", sizes
-    )
-    for level, (centers, parents) in zip(found.levels, levels, strict=True):
+    plain = plain_hierarchy.hierarchy(X, k, own_seed, passes, weights, metric == "cosine", sizes)
+    for level, (centers, parents) in zip(found.levels, plain.levels, strict=True):
         np.testing.assert_array_equal(level.centers, centers)
         np.testing.assert_array_equal(level.parents, parents)
-    np.testing.assert_array_equal(found.labels, labels)
-    return swaps
+    np.testing.assert_array_equal(found.labels, plain.labels)
+    return plain
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
@@ -47,7 +53,17 @@ def test_weights_cosine_and_swaps_follow_them(small, dtype, metric):
     random = np.random.default_rng(1)
     weights = random.random(250) ** 4 * (random.random(250) > 0.2)
     X = blobs(250, 4, clusters=30, dtype=dtype, spread=9)
-    assert check_against_twin(X, 30, "auto", weights=weights, metric=metric) > 0
+    assert check_against_twin(X, 30, "auto", weights=weights, metric=metric).swaps > 0
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("family", ["one-hot pairs", "copies by Zipf's law", "two blobs a cluster"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_stuck_rows_are_freed_by_them(small, family, metric, weighted):
+    X = unkind(family, 240, 16, 30)
+    weights = np.random.default_rng(1).random(240) ** 2 if weighted else None
+    plain = check_against_twin(X, 30, "auto", weights=weights, metric=metric)
+    assert plain.reseeded and plain.swaps
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (50, 1), (50, 2), (40, 40), (300, 140)])
@@ -105,15 +121,60 @@ def test_it_starts_exact_lloyd(algorithm):
     assert_same(fastlloyd.kmeans(X, 200, **options), fastlloyd.kmeans(X, 200, init=start))
 
 
-def test_copies_are_never_drawn_twice():
-    X = np.repeat(blobs(500, 3), np.random.default_rng(0).zipf(1.5, 500).clip(1, 3000), axis=0)
-    assert len(np.unique(fastlloyd.hierarchy(X, 100, passes=0, random_state=0).labels)) >= 99
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("family", ["one-hot pairs", "copies by Zipf's law"])
+def test_merged_copies_give_the_bits_of_all_the_rows(family, metric):
+    X, options = unkind(family, 16_384, 32, 300), {"metric": metric, "random_state": 0}
+    with mock.patch.object(dense, "DistinctRows", wraps=dense.DistinctRows) as merged:
+        start = fastlloyd.kmeans(X, 300, init="hierarchical", max_iter=0, **options)
+    assert merged.called
+    np.testing.assert_array_equal(start.centers, fastlloyd.hierarchy(X, 300, **options).centers)
 
 
-def test_fewer_distinct_rows_than_clusters():
-    X = np.tile(blobs(60, 3), (20, 1))
-    found = fastlloyd.hierarchy(X, 100, random_state=0)
-    assert len(found.centers) == 100 and (found.centers[found.labels] == X).all()
+@pytest.mark.parametrize("passes", [0, 1, "auto"])
+@pytest.mark.parametrize("distinct", [1024, 5000])
+def test_enough_distinct_rows_leave_no_cluster_empty(distinct, passes):
+    X = with_copies(np.random.default_rng(0), blobs(distinct, 16), 60_000, zipf(distinct))
+    found = fastlloyd.hierarchy(X, 1024, passes=passes, random_state=0)
+    assert len(np.unique(found.labels)) == len(np.unique(found.centers, axis=0)) == 1024
+
+
+@pytest.mark.parametrize("passes", [0, "auto"])
+def test_fewer_distinct_rows_than_clusters_give_a_warning(passes):
+    X = np.tile(blobs(200, 3), (20, 1))
+    with pytest.warns(fastlloyd.EmptyClusterWarning, match="only 200 of the 470 clusters") as told:
+        found = fastlloyd.hierarchy(X, 470, passes=passes, random_state=0)
+    assert told[0].filename == __file__
+    assert len(found.centers) == 470 and (found.centers[found.labels] == X).all()
+
+
+@pytest.mark.parametrize("options", [{"passes": 0}, {"passes": 3}, {"size_max": 25}])
+@pytest.mark.parametrize("copies", [False, True])
+def test_cosine_centres_have_unit_length(options, copies):
+    X = blobs(20_480, 16, clusters=1024, dtype=np.float32, spread=30)
+    X = np.tile(X[:640], (32, 1)) if copies else X
+    for level in fastlloyd.hierarchy(X, 1024, metric="cosine", random_state=0, **options).levels:
+        np.testing.assert_allclose(np.linalg.norm(level.centers, axis=1), 1, atol=1e-6)
+
+
+def test_size_max_packs_copies_without_searching_among_them():
+    X = blobs(6000, 8, clusters=50)
+    X[::3] = 0
+    with mock.patch.object(capping, "spill", wraps=capping.spill) as spill:
+        found = fastlloyd.hierarchy(X, 300, size_max=30, random_state=0)
+    assert np.bincount(spill.call_args.args[2][::3]).max() == 30  # no copy is left to spill
+    assert np.bincount(found.labels).max() == 30
+    assert np.count_nonzero(~found.centers.any(axis=1)) >= 2000 // 30
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_default_start_is_as_good_as_k_means_plus_plus(family):
+    X = unkind(family, 16_384, 64, 1024)
+    ours, theirs = (
+        fastlloyd.kmeans(X, 1024, init=init, random_state=0) for init in ("auto", "k-means++")
+    )
+    assert ours.settings["init"] == "hierarchical"
+    assert ours.inertia <= 1.02 * theirs.inertia
 
 
 @pytest.mark.parametrize("kind", ["heavy_tails", "sentinel", "far_groups", "separate"])

@@ -6,7 +6,7 @@ it. So Dask can compute them again if a worker is lost.
 
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,17 +21,6 @@ from ...protocols import Confinement, Distances
 from .cluster import Cluster
 from .messages import Change, Held, add_distances, merge_changes, narrowed
 from .shard import Shard
-
-
-class Finalists(NamedTuple):
-    """The best rows of some shards, by their numbers in the whole."""
-
-    rows: Array
-    entrants: Entrants
-
-    def pick(self, places: Array) -> "Finalists":
-        parts = (part[places] if len(part) else part for part in self.entrants)
-        return Finalists(self.rows[places], Entrants(*parts))
 
 
 def _search(
@@ -60,21 +49,27 @@ def _add_counts(counts: list[tuple[Array, Array]]) -> tuple[Any, ...]:
     return tuple(map(sum, zip(*counts, strict=True)))
 
 
+def _pick(entrants: Entrants, places: Array) -> Entrants:
+    return Entrants(*(part[places] if len(part) else part for part in entrants))
+
+
+def _finalists(team: Team, entrants: Entrants, quotas: Array, salt: int) -> Entrants:
+    drawn = draw_by_priority(team, entrants, quotas, salt)
+    return _pick(entrants, np.sort(drawn[drawn >= 0]))
+
+
 def _nominate(
     shard: Shard, cells: Array | None, centers: Array, quotas: Array, salt: int
-) -> Finalists:
-    census = shard.source.census(cells, centers)
-    drawn = census.draw(quotas, salt)
-    own = Finalists(np.arange(shard.source.n), census.entrants).pick(np.sort(drawn[drawn >= 0]))
-    return own._replace(rows=shard.rows_at(own.rows))
+) -> Entrants:
+    source = shard.source
+    numbers = shard.rows_at(np.arange(source.n)).astype(np.int64, copy=False)
+    entrants = source.census(cells, centers).entrants._replace(numbers=numbers)
+    return _finalists(source.team, entrants, quotas, salt)
 
 
-def _merge_finalists(quotas: Array, salt: int, parts: list[Finalists]) -> Finalists:
-    entrants = Entrants(*map(np.concatenate, zip(*(part.entrants for part in parts), strict=True)))
-    joined = Finalists(np.concatenate([part.rows for part in parts]), entrants)
-    joined = joined.pick(np.argsort(joined.rows))
-    drawn = draw_by_priority(Team(1), joined.entrants, quotas, salt)
-    return joined.pick(np.sort(drawn[drawn >= 0]))
+def _merge_finalists(quotas: Array, salt: int, parts: list[Entrants]) -> Entrants:
+    joined = Entrants(*map(np.concatenate, zip(*parts, strict=True)))
+    return _finalists(Team(1), _pick(joined, np.argsort(joined.numbers)), quotas, salt)
 
 
 def interleave(shard: Shard, even: Array | int, odd: Array | int) -> Array:
@@ -122,5 +117,5 @@ class DaskCensus:
     def draw(self, quotas: Array, salt: int) -> Array:
         merge = partial(_merge_finalists, quotas, salt)
         best = self._cluster.ask(_nominate, *self._args, quotas, salt, merge=merge)
-        drawn = draw_by_priority(Team(1), best.entrants, quotas, salt)
-        return np.append(best.rows, -1)[drawn]
+        drawn = draw_by_priority(Team(1), best, quotas, salt)
+        return np.append(best.numbers, -1)[drawn]

@@ -1,7 +1,9 @@
 """A hash of each row's values, the same for any type, layout or device that holds them.
 
-It gives a row random bits of its own that its copies share, wherever they lie.
+It tells copies from rows that only tie, and gives a row random bits that its copies share.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +13,26 @@ from ..runtime.threads import Team
 from ..simd.memory import at, load, prefetch
 from ..simd.vector import reinterpret, splat, total
 from .measure import row_buffers
-from .rows import WIDTH, Rows, expect_buffers, expect_rows, read_row, row_address
+from .rows import (
+    WIDTH,
+    Rows,
+    absent_or_holds,
+    distance,
+    expect_buffers,
+    expect_rows,
+    read_row,
+    row_address,
+)
 
 LOW_32 = (1 << 32) - 1
 _MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 _BLOCK, _AHEAD = 1024, 2048  # rows, bytes
+
+
+class _Own(NamedTuple):
+    centers: Array
+    cells: Array  # each row's centre, or empty
+    distances: Array  # to that
 
 
 @inlined
@@ -36,10 +53,14 @@ def column_keys(d: int) -> Array:
 
 
 @parallel
-def _hash_values(task: int, worker: int, rows: Rows, keys: Array, room: Array, out: Array) -> None:
+def _hash_values(
+    task: int, worker: int, rows: Rows, keys: Array, room: Array, own: _Own, out: Array
+) -> None:
     expect_rows(rows)
     expect_buffers(room, worker, 1, rows.d)
     expect((len(out) == rows.n) & (len(keys) == round_up(rows.d, WIDTH)))
+    expect((len(own.cells) == len(own.distances)) & absent_or_holds(own.cells, rows.n))
+    expect(own.centers.shape[1] == rows.d)
     x = at(room[worker], 0)
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, rows.n)):
         for byte in range(0, rows.row_bytes, 64):
@@ -50,11 +71,21 @@ def _hash_values(task: int, worker: int, rows: Rows, keys: Array, room: Array, o
             word = reinterpret(load(x, j, 8) + 0.0, np.int64)  # -0 + 0 is 0
             state += (word ^ word >> 32 & LOW_32) * load(keys, j, 8)
         out[i] = total(state) >> 32
+        if len(own.cells):
+            own.distances[i] = distance(x, at(own.centers, own.cells[i] * rows.d), rows.d)
+
+
+def hash_and_measure(team: Team, rows: Rows, centers: Array, cells: Array) -> tuple[Array, Array]:
+    """Each row's fingerprint, and from the same pass, its distance to the centre of its cell.
+
+    A fingerprint is the upper half of the sum of key x value, with a value's bits folded in two.
+    """
+    out, keys = np.empty(rows.n, np.int32), column_keys(round_up(rows.d, WIDTH))
+    own = _Own(centers, cells, np.empty(len(cells)))
+    args = rows, keys, row_buffers(team, rows.d), own, out
+    team.run(_hash_values, ceil_div(rows.n, _BLOCK), rows.n * (rows.d + 30), *args)
+    return out, own.distances
 
 
 def fingerprints_of(team: Team, rows: Rows) -> Array:
-    """The upper half of the sum of key x value, where a value's bits are folded in two."""
-    out, keys = np.empty(rows.n, np.int32), column_keys(round_up(rows.d, WIDTH))
-    args = rows, keys, row_buffers(team, rows.d), out
-    team.run(_hash_values, ceil_div(rows.n, _BLOCK), rows.n * (rows.d + 10), *args)
-    return out
+    return hash_and_measure(team, rows, np.empty((0, rows.d)), np.empty(0, np.int32))[0]

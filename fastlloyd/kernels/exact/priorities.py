@@ -1,7 +1,7 @@
 """Drawing a few distinct rows from every cell at once, by priority sampling.
 
-A row's priority is weight x sqrt(distance) / u, where u in (0, 1] is a hash of its fingerprint,
-and a cell takes its rows of highest priority (Duffield, Lund and Thorup 2007). Unlike those of
+A row's priority is weight x sqrt(distance) / u, where u in (0, 1] is a hash of its number, and a
+cell takes its rows of highest priority (Duffield, Lund and Thorup 2007). Unlike those of
 k-means++, these draws know nothing of each other, so without the root a far-off group would get too
 many.
 
@@ -19,13 +19,16 @@ from ..runtime.threads import Team
 from ..simd.memory import at, prefetch
 from .fingerprints import mix
 from .grouping import group_by
+from .rows import absent_or_holds
 
 _LOW_52 = (1 << 52) - 1
+FROM_ZERO = np.empty(0, np.int64)
 
 
 class Entrants(NamedTuple):
     """Rows, in increasing order."""
 
+    numbers: Array  # in the whole data set; or empty, if they count from 0
     cells: Array  # int32
     distances: Array  # to the cell's centre
     fingerprints: Array
@@ -34,14 +37,14 @@ class Entrants(NamedTuple):
 
 @inlined
 def _priority(entrants: Entrants, i: int, salt: int) -> float:
-    state = mix(entrants.fingerprints[i] ^ salt)
+    state = mix((entrants.numbers[i] if len(entrants.numbers) else i) ^ salt)
     mass = np.sqrt(entrants.distances[i]) * (entrants.weights[i] if len(entrants.weights) else 1.0)
     return mass / (((state & _LOW_52) + 1) * 2.0**-52)
 
 
 @inlined
 def _are_copies(entrants: Entrants, a: int, b: int) -> bool:
-    _, distances, fingerprints, _ = entrants
+    distances, fingerprints = entrants.distances, entrants.fingerprints
     return (distances[a] == distances[b]) & (fingerprints[a] == fingerprints[b])
 
 
@@ -61,11 +64,11 @@ def _draw(
     expect((len(entrants.distances) == len(order)) & (len(slots) == len(starts)))
     expect((len(winners) == slots[-1]) & (len(priorities) == slots[-1]))
     expect(len(entrants.fingerprints) == len(order))
+    expect(absent_or_holds(entrants.numbers, len(order)))
     first, last = slots[cell], slots[cell + 1] - 1
     for place in range(starts[cell], starts[cell + 1] if first <= last else 0):
         i, later = order[place], order[min(place + 24, len(order) - 1)]
         prefetch(at(entrants.distances, later))
-        prefetch(at(entrants.fingerprints, later))
         priority = _priority(entrants, i, salt)
         if priority <= priorities[last]:
             continue

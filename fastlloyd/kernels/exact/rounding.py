@@ -100,11 +100,17 @@ def divide(joined: Pointer, width: int, d: int, grain: Pointer, single: bool, ou
     return unsure != 0
 
 
+def _in_least_units(terms: Array) -> int:
+    """Their exact sum, times 2**1074."""
+    ratios = map(float.as_integer_ratio, filter(None, terms.ravel().tolist()))
+    return sum(top << 1075 - bottom.bit_length() for top, bottom in ratios)
+
+
 def round_quotient(numerator: Array, denominator: Array, single: bool) -> float:
     """The quotient of two exact sums of floats, rounded once."""
-    top, bottom = (sum(map(Fraction, part.ravel().tolist())) for part in (numerator, denominator))
-    exact = Fraction(top) / bottom
+    top, bottom = _in_least_units(numerator), _in_least_units(denominator)
     if not single:
-        return float(exact) + 0.0
+        return top / bottom + 0.0
+    exact = Fraction(top, bottom)
     spacing = Fraction(2) ** max(math.frexp(float(exact))[1] - 24, -149)
     return float(round(exact / spacing) * spacing)

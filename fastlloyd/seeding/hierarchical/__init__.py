@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...protocols import Distances, Source
+from .empty import fill_empty
 from .passes import make_passes
 from .steps import Job
 from .tree import Level, grow_tree
@@ -18,8 +19,9 @@ __all__ = ["Level", "Tree", "plan_hierarchy"]
 
 class Tree(NamedTuple):
     levels: list[Level]
-    labels: Any  #: as a search gives them
+    labels: Any  #: of the source's distinct rows, as a search gives them
     passes: int
+    empty: int  #: the clusters without weight
     spent: Distances
 
 
@@ -34,6 +36,7 @@ def plan_hierarchy(
         rows = source.distinct()
         levels, clusters, labels = grow_tree(source, rows, k, job)
         labels, made = make_passes(rows, levels, clusters, labels, passes if k > 1 else 0, job)
-        return Tree(levels, labels, made, job.spent)
+        labels = fill_empty(rows, levels[-1], clusters, labels, job)
+        return Tree(levels, labels, made, int(np.count_nonzero(clusters.weights == 0)), job.spent)
 
     return build

@@ -16,8 +16,13 @@ from .tree import Level
 REGION = 4096
 
 
-def _regions(team: Team, levels: list[Level], job: Job) -> Choices:
-    """For each parent of the last level, the children of the parents nearest to it."""
+def regions(team: Team, levels: list[Level], job: Job) -> Choices | None:
+    """For each parent of the last level, the children of the parents nearest to it.
+
+    None if there are few enough centres to search them all.
+    """
+    if len(levels[-1].centers) <= REGION:
+        return None
     cells, k = len(levels[-2].centers), len(levels[-1].centers)
     nearby = nearest_centers(team, levels[:-1], ceil_div(REGION * cells, k), job)
     own, nearby = listed_by_cell(levels[-1].parents, cells), np.sort(nearby, axis=1)
@@ -31,7 +36,8 @@ def _regions(team: Team, levels: list[Level], job: Job) -> Choices:
 def nearest_centers(team: Team, levels: list[Level], m: int, job: Job) -> Array:
     """For each centre of the last level, the ``m`` nearest in its region, nearest first."""
     centers, parents = levels[-1]
-    within = Confinement(parents, _regions(team, levels, job)) if len(centers) > REGION else None
+    choices = regions(team, levels, job)
+    within = Confinement(parents, choices) if choices else None
     points = DenseData(team, centers, Weights(), spherical=False)
     m = min(m, len(centers))
     ranking, spent = rank_rows(points, centers, m, within, measured=False)

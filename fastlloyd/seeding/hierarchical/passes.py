@@ -1,41 +1,67 @@
 """Neighbour passes, which mend the borders between cells, in rounds with swaps between them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...arrays import Array
 from ...kernels.exact.accumulator import rounded_totals
-from ...protocols import Distances, Source
+from ...kernels.screening.confined import Choices, rows_of
+from ...protocols import Confinement, Distances, Source
 from .neighbours import nearest_centers
-from .steps import OVERSHOOT, Clusters, Job
-from .swaps import NO_SWAPS, Swaps, choose_swaps, draw_from_worst, try_splits
+from .steps import OVERSHOOT, Clusters, Job, with_further
+from .stuck import are_stuck, reseed
+from .swaps import NO_SWAPS, Swaps, choose_swaps, draw_rows, try_splits
 from .tree import Level
 
 #: In a pass, a row chooses among this many centres.
 NEIGHBOURS = 96
 #: Passes between two listings of the neighbours.
 ROUND = 2
-#: Left to itself, it stops after a round whose swaps gain no more than this share of the inertia.
-WORTHWHILE, FEWEST_PASSES, MOST_PASSES = 0.02, 6, 64
-#: At most this share of the clusters is tried for a split; after few swaps, only a few.
-TRIED_SHARE, FEWEST_TRIALS = 0.25, 8
+#: Left to itself, it makes this many.
+FEWEST_PASSES, MOST_PASSES = 6, 64
+#: After few swaps, only a few clusters are tried for a split.
+FEWEST_TRIALS = 8
+
+
+class Pace(NamedTuple):
+    tried: float  #: at most this share of the clusters is tried for a split
+    parts: int  #: the most rows drawn from one cluster
+    optimism: float  #: a merge may cost this many times what its split gains
+    worthwhile: float  #: it stops once a round's swaps gain no more than this share of the inertia
+
+
+#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
+BRISK = Pace(tried=0.25, parts=1, optimism=2, worthwhile=0.02)
+#: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
+CAREFUL = Pace(tried=1, parts=256, optimism=1, worthwhile=0.004)
 
 
 def _make_swaps(clusters: Clusters, parents: Array, swaps: Swaps) -> None:
-    clusters.put(swaps.split, swaps.halves[:, 0])
-    clusters.put(swaps.freed, swaps.halves[:, 1])
+    clusters.put(swaps.freed, swaps.halves[:, 0])
+    clusters.put(swaps.split, swaps.halves[:, 1])
     parents[swaps.freed] = parents[swaps.split]
 
 
-def _redirect(neighbours: Array, swaps: Swaps) -> Array:
+def _redirect(neighbours: Array, swaps: Swaps) -> Choices:
     """The choices of rows that are still labelled as they were before some swaps."""
     if not len(swaps.freed):
-        return neighbours
+        return rows_of(neighbours)
     choices = neighbours.copy()
     choices[swaps.freed] = neighbours[swaps.heirs]
     lacking = ~(choices[swaps.split] == swaps.freed[:, None]).any(axis=1)
-    choices[swaps.split[lacking], -1] = swaps.freed[lacking]
-    return choices
+    return with_further(choices, swaps.split[lacking], swaps.freed[lacking])
+
+
+def _trial_quotas(errors: Array, weights: Array, count: int, pace: Pace) -> Array:
+    """How many rows to draw from each cluster: from only the ``count`` of greatest error."""
+    k = len(errors)
+    quotas, worst = np.zeros(k, np.int64), np.argsort(-errors, kind="stable")[:count]
+    if errors.any():
+        shares = np.minimum(*(part / math.fsum(part.tolist()) for part in (errors, weights)))
+        quotas[worst] = np.clip(shares[worst] * k, 1, pace.parts)
+    return quotas
 
 
 def make_passes(
@@ -47,24 +73,37 @@ def make_passes(
     job: Job,
 ) -> tuple[Any, int]:
     """Improve the last level in place. Returns the labels, and the number of passes made."""
-    k, limit = len(clusters.centers), MOST_PASSES if passes is None else passes
-    neighbours, swaps, trials, worthwhile = None, NO_SWAPS, k, True
+    (centers, parents), team = levels[-1], source.team
+    k, limit = len(centers), MOST_PASSES if passes is None else passes
+    neighbours, swaps, pace, trials, worthwhile = None, NO_SWAPS, BRISK, k, True
+    inertias: list[float] = []
     for done in range(0, limit, ROUND):
         if passes is None and done >= FEWEST_PASSES and not worthwhile:
             return labels, done
         if neighbours is not None:
-            census = source.census(labels, clusters.centers)
+            census = source.census(labels, centers)
             job.spent += Distances(exact=source.n)
             errors = rounded_totals(census.errors())
-            drawn = draw_from_worst(census, errors, min(trials, math.ceil(TRIED_SHARE * k)), job)
-            splits = try_splits(source, labels, clusters.centers, drawn, job)
-            swaps = choose_swaps(source.team, clusters, neighbours, splits)
-            _make_swaps(clusters, levels[-1].parents, swaps)
-            trials = max(2 * len(swaps.freed), FEWEST_TRIALS)
-            worthwhile = swaps.gain > WORTHWHILE * math.fsum(errors.tolist())
-        neighbours = nearest_centers(source.team, levels, NEIGHBOURS, job)
+            count = min(trials, math.ceil(pace.tried * k))
+            drawn = draw_rows(census, _trial_quotas(errors, clusters.weights, count, pace), job)
+            splits = try_splits(source, labels, centers, drawn, job)
+            may_reseed = (
+                passes is None and k > NEIGHBOURS and pace is BRISK and trials >= pace.tried * k
+            )
+            if may_reseed and are_stuck(team, centers, neighbours, errors, splits):
+                labels = reseed(source, levels, clusters, labels, job)
+                swaps, pace, trials, worthwhile, inertias = NO_SWAPS, CAREFUL, k, True, []
+            else:
+                swaps = choose_swaps(team, clusters, neighbours, splits, pace.optimism)
+                _make_swaps(clusters, parents, swaps)
+                trials = max(2 * len(swaps.freed), FEWEST_TRIALS)
+                inertias.append(math.fsum(errors.tolist()))
+                stalled = len(inertias) > 2 and inertias[-1] >= inertias[-3]
+                worthwhile = swaps.gain > pace.worthwhile * inertias[-1] and not stalled
+        neighbours = nearest_centers(team, levels, NEIGHBOURS, job)
         choices = _redirect(neighbours, swaps)
         for left in reversed(range(min(ROUND, limit - done))):
             overshoot = OVERSHOOT if left else 0.0  # swaps are judged at the means
-            labels, choices = clusters.step_among(labels, choices, overshoot, job), neighbours
+            within = Confinement(labels, choices, counted=True)
+            labels, choices = clusters.step(within, overshoot, job), rows_of(neighbours)
     return labels, limit

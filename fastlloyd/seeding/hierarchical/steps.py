@@ -8,18 +8,39 @@ import numpy as np
 
 from ...arrays import Array
 from ...kernels.exact.means import Means
+from ...kernels.exact.measure import own_distances
+from ...kernels.exact.rows import view_rows
 from ...kernels.exact.sums import Sums
-from ...kernels.screening.confined import rows_of, runs_of
+from ...kernels.screening.confined import Choices, runs_of
 from ...protocols import ConfinedSearch, Confinement, Distances, Source
 from .starved import reseat_starved
 
 #: Lloyd's steps keep going the same way, so a centre that goes on past its mean, by this share of
 #: the way it came, gets as far in fewer (over-relaxation). From a seed the way is long already.
 OVERSHOOT, FIRST_OVERSHOOT = 0.75, 0.25
+#: Rounding a unit vector to float32 changes its square by only about 2**-23.
+OFF_SPHERE = 2.0**-22
 
 
 def _overshoots(steps: int) -> tuple[float, ...]:
     return (FIRST_OVERSHOOT, *[OVERSHOOT] * (steps - 2), 0.0)
+
+
+def _restore_lengths(source: Source, centers: Array) -> None:
+    """A centre that left the sphere, and then lost its rows, has no mean to bring it back."""
+    squares = own_distances(source.team, view_rows(centers), np.zeros((1, source.d)), None)
+    off = np.flatnonzero((np.abs(squares - 1) > OFF_SPHERE) & (squares > 0))
+    centers[off] = (centers[off] * (1 / np.sqrt(squares[off, None]))).astype(source.dtype)
+
+
+def with_further(table: Array, cells: Array, centers: Array) -> Choices:
+    """Each cell has its row of a table, and ``cells`` have ``centers`` as well."""
+    (count, width), order = table.shape, np.argsort(cells, kind="stable")
+    starts = np.concatenate(([0], np.cumsum(width + np.bincount(cells, minlength=count))))
+    listed = table.ravel()
+    return Choices(
+        starts, np.insert(listed, cells[order] * width, centers[order]) if len(cells) else listed
+    )
 
 
 @dataclass
@@ -54,6 +75,8 @@ class Clusters:
         self._means.place(self.centers, overshoot=overshoot)
         if overshoot:
             self.sums.touched[0, : len(self.centers)] = True  # they have to come back
+        elif self._source.spherical:
+            _restore_lengths(self._source, self.centers)
         job.advance()
 
     def iterate_in_cells(self, cells: Any, quotas: Array, steps: int, job: Job) -> Any:
@@ -67,7 +90,7 @@ class Clusters:
     def iterate_by_halves(
         self, cells: Any, quotas: Array, steps: int, job: Job, seeds: Array | None = None
     ) -> Any:
-        """The same, but the steps relabel the even and the odd rows by turns.
+        """The same, but the steps relabel the rows of even and of odd fingerprint by turns.
 
         Each half then meets newer centres (Neal and Hinton's incremental EM), so six such steps
         get as far as four whole ones. Given the rows that are the ``seeds``, it reseats the centres
@@ -83,9 +106,10 @@ class Clusters:
             self._step(searches[step % 2], overshoot, job)
         return source.interleave(*(search.labels() for search in searches))
 
-    def step_among(self, labels: Any, choices: Array, overshoot: float, job: Job) -> Any:
-        """One step, in which each cluster's rows choose from its row of ``choices``."""
-        confinement = Confinement(labels, rows_of(choices), counted=True)
+    def step(self, confinement: Confinement, overshoot: float, job: Job) -> Any:
+        """One step for all rows. Returns the labels."""
+        if not confinement.counted:
+            self.sums.limbs[:], self.sums.touched[0, : len(self.centers)] = 0, True
         search = self._source.confine(confinement, self.centers)
         self._step(search, overshoot, job)
         return search.labels()

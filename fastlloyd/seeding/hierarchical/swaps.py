@@ -17,19 +17,19 @@ from ...protocols import Census, Source
 from .steps import Clusters, Job
 
 SPLIT_STEPS = 2
-#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
-OPTIMISM = 2
 _NONE = np.empty(0, np.int64)
 
 
 class Splits(NamedTuple):
+    """Parts that might leave their clusters. A cluster may have several."""
+
     clusters: Array
-    halves: Array  # (clusters, 2, d)
+    halves: Array  # (parts, 2, d): the centres of the part, and of its cluster's heaviest part
     gains: Array
 
 
 class Swaps(NamedTuple):
-    """The centres ``freed`` leave their rows to ``heirs``, and take half of those ``split``."""
+    """The centres ``freed`` leave their rows to ``heirs``, and take a part of those ``split``."""
 
     freed: Array
     heirs: Array
@@ -48,51 +48,71 @@ def _ward(team: Team, clusters: Clusters, partners: Array) -> Array:
     return np.divide(own, own + theirs, out=np.zeros(len(own)), where=own > 0) * theirs * apart
 
 
-def draw_from_worst(census: Census, errors: Array, count: int, job: Job) -> Array:
-    """A row from each of the ``count`` clusters of greatest error, and -1 for the others."""
-    worst, quotas = np.argsort(-errors, kind="stable"), np.zeros(len(errors), int)
-    quotas[worst[:count]] = 1
-    drawn = np.full(len(errors), -1)
-    drawn[quotas > 0] = census.draw(quotas, job.salt())
-    return drawn
+def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
+    """Up to its quota of rows from each cluster in turn, and the cluster of each."""
+    rows = census.draw(quotas, job.salt())
+    return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
 
 
-def try_splits(source: Source, labels: Any, centers: Array, drawn: Array, job: Job) -> Splits:
-    """Run 2-means in each cluster with a ``drawn`` row, from that row and its mirror image."""
-    chosen = np.flatnonzero(drawn >= 0)
-    if not len(chosen):
-        return Splits(chosen, np.empty((0, 2, source.d)), np.empty(0))
-    rows = source.take(drawn[chosen])
+def try_splits(
+    source: Source, labels: Any, centers: Array, drawn: tuple[Array, Array], job: Job
+) -> Splits:
+    """Run k-means in each cluster, from its ``drawn`` rows and the last one's mirror image."""
+    rows, owners = drawn
+    if not len(rows):
+        return Splits(owners, np.empty((0, 2, source.d)), np.empty(0))
+    counts = np.bincount(owners, minlength=len(centers))
+    quotas = counts + (counts > 0)
+    seeds, lasts = np.repeat(centers, quotas, axis=0), quotas.cumsum()[owners] - 1
+    seeds[np.delete(np.arange(len(seeds)), lasts)] = source.take(rows)
     largest = float(np.finfo(source.dtype).max)
-    seeds = np.stack((rows, np.clip(2 * centers[chosen] - rows, -largest, largest)), axis=1)
-    halves = Clusters(source, seeds.reshape(-1, source.d))
-    halves.iterate_in_cells(labels, 2 * (drawn >= 0), SPLIT_STEPS, job)
-    gains = _ward(source.team, halves, np.arange(2 * len(chosen)) ^ 1)[::2]
-    return Splits(chosen, halves.centers.reshape(seeds.shape), gains)
+    seeds[lasts] = np.clip(2 * seeds[lasts] - seeds[lasts - 1], -largest, largest)
+    trial = Clusters(source, seeds)
+    trial.iterate_in_cells(labels, quotas, SPLIT_STEPS, job)
+    firsts = np.repeat(quotas.cumsum() - quotas, quotas)
+    heaviest = np.lexsort((-trial.weights, firsts))[firsts]
+    others = np.flatnonzero(heaviest != np.arange(len(seeds)))
+    halves = trial.centers[np.stack((others, heaviest[others]), axis=1)]
+    return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
 
 
-def choose_swaps(team: Team, clusters: Clusters, neighbours: Array, splits: Splits) -> Swaps:
-    """Pair the greatest gains with the least costs while that pays, using each cluster once."""
+def choose_swaps(
+    team: Team, clusters: Clusters, neighbours: Array, splits: Splits, optimism: float
+) -> Swaps:
+    """Pair the greatest gains with the least costs, while cost < ``optimism`` x gain.
+
+    A cluster is split, or freed, or an heir. Only one with several parts can be split and an heir.
+    """
     itself = neighbours[:, 0] == np.arange(len(neighbours))
     heirs = np.where(itself, neighbours[:, 1], neighbours[:, 0])
     costs = _ward(team, clusters, heirs)
     # Of two clusters that cost the same, as a pair of neighbours do, the lighter goes.
     cheapest = iter(np.lexsort((clusters.weights, costs)).tolist())
     has_weight, heir_of = (clusters.weights > 0).tolist(), heirs.tolist()
-    used, freed, taken = set[int](), [], []
+    large = (np.bincount(splits.clusters, minlength=len(heirs)) > 1).tolist()
+    # The used cannot be freed, and the moving cannot be heirs.
+    used, moving, freed, taken = set[int](), set[int](), [], []
     for trial in np.argsort(-splits.gains, kind="stable").tolist():
-        if (cluster := int(splits.clusters[trial])) in used:
+        cluster = int(splits.clusters[trial])
+        if cluster in (moving if large[cluster] else used):
             continue
         used.add(cluster)
+        if not large[cluster]:
+            moving.add(cluster)
         for center in cheapest:
-            merged = {center, heir_of[center]} if has_weight[center] else {center}
-            if heir_of[center] != center and used.isdisjoint(merged):
+            heir = heir_of[center]
+            if (
+                heir != center
+                and center not in used
+                and not (has_weight[center] and heir in moving)
+            ):
                 break
         else:
             break
-        if costs[center] >= OPTIMISM * splits.gains[trial]:
+        if costs[center] >= optimism * splits.gains[trial]:
             break
-        used |= merged
+        used |= {center, heir} if has_weight[center] else {center}
+        moving.add(center)
         freed.append(center)
         taken.append(trial)
     gain = math.fsum((splits.gains[taken] - costs[freed]).tolist())
