@@ -21,6 +21,10 @@ class Sizes(NamedTuple):
     stretches: tuple = (2, 12), (12, 96)
 
 
+#: The share tried, the most parts, the partners, the optimism, and the gain that is worthwhile.
+BRISK, CAREFUL = (0.25, 1, 1, 2, 0.02), (1, 256, 12, 1, 0.008)
+
+
 def mix(state):
     for mixer in (0x2545F4914F6CDD1D, 0x5851F42D4C957F2D):
         state = state * mixer % 2**64
@@ -90,10 +94,14 @@ class Rows:
                 mean = (oracle.unit(mean[None])[0] if self.cosine else mean).astype(self.dtype)
                 beyond = mean + (mean.astype(float) - centers[c]) * overshoot
                 centers[c] = beyond.clip(-largest, largest).astype(self.dtype)
-        for c, center in enumerate(centers if self.cosine and not overshoots[-1] else []):
+        if not overshoots[-1]:
+            self.restore_lengths(centers)
+        return centers, labels
+
+    def restore_lengths(self, centers):
+        for c, center in enumerate(centers if self.cosine else []):
             if center.any() and abs(apart(center, 0 * center) - 1) > 2**-22:
                 centers[c] = oracle.unit(center[None])[0].astype(self.dtype)
-        return centers, labels
 
     def totals(self, labels, k):
         return np.array([math.fsum(self.weights[labels == c]) for c in range(k)])
@@ -205,11 +213,15 @@ def find_splits(rows, labels, centers, census, trials, most, random):
     return splits
 
 
-def find_swaps(centers, weights, lists, splits, optimism):
+def find_swaps(centers, weights, lists, splits, partners, optimism):
     """(freed, heir, split, halves, net gain) for each swap."""
     k, tried = len(centers), [split[1] for split in splits]
-    heirs = [lists[c][1] if lists[c][0] == c else lists[c][0] for c in range(k)]
-    costs = [ward(centers[c], centers[h], weights[c], weights[h]) for c, h in enumerate(heirs)]
+    heirs, costs = [], []
+    for c, listed in enumerate(lists):
+        others = (listed[1:] if listed[0] == c else listed[:-1])[:partners]
+        merges = [math.inf if h == c else ward(*centers[[c, h]], *weights[[c, h]]) for h in others]
+        heirs.append(others[np.argmin(merges)])
+        costs.append(min(merges))
     waiting, swaps = sorted(range(k), key=lambda c: (costs[c], weights[c])), []
     freed, inheriting, cut = set(), set(), set()
     for gain, split, halves in sorted(splits, key=lambda trial: -trial[0]):
@@ -217,7 +229,7 @@ def find_swaps(centers, weights, lists, splits, optimism):
             continue
         cut.add(split)
         unfit = freed | {c for c in cut if tried.count(c) == 1}
-        waiting = [c for c in waiting if c not in freed | inheriting | cut and heirs[c] != c]
+        waiting = [c for c in waiting if c not in freed | inheriting | cut]
         able = [c for c in waiting if not (weights[c] and heirs[c] in unfit)]
         if not able or costs[c := able[0]] >= optimism * gain:
             break
@@ -227,10 +239,19 @@ def find_swaps(centers, weights, lists, splits, optimism):
     return swaps
 
 
+def move_heirs(rows, centers, weights, swaps):
+    for freed, heir, *_ in swaps:
+        if weights[freed]:
+            weights[heir] += weights[freed]
+            centers[heir] += (centers[freed] - centers[heir]) * (weights[freed] / weights[heir])
+            centers[heir] = centers[heir].astype(rows.dtype)
+    rows.restore_lengths(centers)
+
+
 def are_stuck(centers, lists, errors, splits, sizes):
     if not (tried := math.fsum(errors[c] for c in {split[1] for split in splits})):
         return False
-    lone = np.mean(errors == 0)
+    lone = np.mean(errors * len(errors) <= math.fsum(errors) / 1024)
     coarseness = math.fsum(split[0] for split in splits) / tried + lone
     table = np.take_along_axis(oracle.distances(centers, centers), np.array(lists), axis=1)
     medians = [None, *np.median(table, axis=0)]
@@ -288,9 +309,7 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
             centers[:], labels = rows.iterate(labels, lists, centers, steps)
             continue
         if number:
-            share, most, optimism, worthwhile = (
-                (1, 256, 1, 0.004) if careful else (0.25, 1, 2, 0.02)
-            )
+            share, most, partners, optimism, worthwhile = CAREFUL if careful else BRISK
             (own, errors), count = rows.census(labels, centers), min(trials, math.ceil(share * k))
             splits = find_splits(rows, labels, centers, (own, errors), count, most, random)
             may = passes == "auto" and k > sizes.neighbours and not careful and trials >= k / 4
@@ -298,7 +317,11 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
                 labels = reseed(rows, labels, levels, random, sizes)
                 swaps, trials, careful, inertias = [], k, True, []
             else:
-                swaps = find_swaps(centers, rows.totals(labels, k), lists, splits, optimism)
+                swaps = find_swaps(
+                    centers, rows.totals(labels, k), lists, splits, partners, optimism
+                )
+                if careful:
+                    move_heirs(rows, centers, rows.totals(labels, k), swaps)
                 trials, swapped = max(2 * len(swaps), 8), swapped + len(swaps)
                 inertias.append(math.fsum(errors))
                 gain = math.fsum(swap[-1] for swap in swaps)

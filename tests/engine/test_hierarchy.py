@@ -17,6 +17,8 @@ SMALL = plain_hierarchy.Sizes(
     flat=3, branching=4, sample=6, neighbours=5, region=12, stretches=((2, 3), (3, 5))
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
+
 
 @pytest.fixture
 def small(monkeypatch):
@@ -168,10 +170,11 @@ def test_size_max_packs_copies_without_searching_among_them():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_default_start_is_as_good_as_k_means_plus_plus(family):
-    X = unkind(family, 16_384, 64, 1024)
+@pytest.mark.parametrize(("n", "d", "k"), [(16_384, 64, 1024), (32_768, 128, 512)])
+def test_the_default_start_is_as_good_as_k_means_plus_plus(family, n, d, k):
+    X = unkind(family, n, d, k)
     ours, theirs = (
-        fastlloyd.kmeans(X, 1024, init=init, random_state=0) for init in ("auto", "k-means++")
+        fastlloyd.kmeans(X, k, init=init, random_state=0) for init in ("auto", "k-means++")
     )
     assert ours.settings["init"] == "hierarchical"
     assert ours.inertia <= 1.02 * theirs.inertia

@@ -1,7 +1,7 @@
 """Neighbour passes, which mend the borders between cells, in rounds with swaps between them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ...protocols import Confinement, Distances, Source
 from .neighbours import nearest_centers
 from .steps import OVERSHOOT, Clusters, Job, with_further
 from .stuck import are_stuck, reseed
-from .swaps import NO_SWAPS, Swaps, choose_swaps, draw_rows, try_splits
+from .swaps import BRISK, CAREFUL, NO_SWAPS, Pace, Swaps, choose_swaps, draw_rows, try_splits
 from .tree import Level
 
 #: In a pass, a row chooses among this many centres.
@@ -23,19 +23,6 @@ ROUND = 2
 FEWEST_PASSES, MOST_PASSES = 6, 64
 #: After few swaps, only a few clusters are tried for a split.
 FEWEST_TRIALS = 8
-
-
-class Pace(NamedTuple):
-    tried: float  #: at most this share of the clusters is tried for a split
-    parts: int  #: the most rows drawn from one cluster
-    optimism: float  #: a merge may cost this many times what its split gains
-    worthwhile: float  #: it stops once a round's swaps gain no more than this share of the inertia
-
-
-#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
-BRISK = Pace(tried=0.25, parts=1, optimism=2, worthwhile=0.02)
-#: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
-CAREFUL = Pace(tried=1, parts=256, optimism=1, worthwhile=0.004)
 
 
 def _make_swaps(clusters: Clusters, parents: Array, swaps: Swaps) -> None:
@@ -94,7 +81,9 @@ def make_passes(
                 labels = reseed(source, levels, clusters, labels, job)
                 swaps, pace, trials, worthwhile, inertias = NO_SWAPS, CAREFUL, k, True, []
             else:
-                swaps = choose_swaps(team, clusters, neighbours, splits, pace.optimism)
+                swaps = choose_swaps(team, clusters, neighbours, splits, pace)
+                if pace is CAREFUL:
+                    clusters.absorb(swaps.freed, swaps.heirs)
                 _make_swaps(clusters, parents, swaps)
                 trials = max(2 * len(swaps.freed), FEWEST_TRIALS)
                 inertias.append(math.fsum(errors.tolist()))

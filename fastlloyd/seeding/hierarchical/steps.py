@@ -114,7 +114,18 @@ class Clusters:
         self._step(search, overshoot, job)
         return search.labels()
 
-    def put(self, places: Array, centers: Array) -> None:
+    def absorb(self, merged: Array, heirs: Array) -> None:
+        """Move each heir to its mean with the clusters ``merged`` into it, to keep their rows."""
+        centers, weights = self.centers, self.weights.copy()
+        for c, heir in zip(merged.tolist(), heirs.tolist(), strict=True):
+            if weights[c]:
+                weights[heir] += weights[c]
+                way = (centers[c] - centers[heir]) * (weights[c] / weights[heir])
+                self.put(heir, (centers[heir] + way).astype(self._source.dtype))
+        if self._source.spherical:
+            _restore_lengths(self._source, centers)
+
+    def put(self, places: Array | int, centers: Array) -> None:
         """Move some centres away from their means, until the next update."""
         self.centers[places] = centers
         self.sums.touched[0, places] = True

@@ -27,6 +27,8 @@ from .tree import Level
 STRETCHES = (2, 12), (12, 96)
 #: They count as level if they grow by less than this many times the clusters' coarseness.
 LEVEL = 2.5
+#: A cluster is a single piece if its error is at most this share of the mean one.
+NEGLIGIBLE = 2.0**-10
 
 
 def are_stuck(team: Team, centers: Array, neighbours: Array, errors: Array, splits: Splits) -> bool:
@@ -38,7 +40,9 @@ def are_stuck(team: Team, centers: Array, neighbours: Array, errors: Array, spli
     tried = math.fsum(errors[np.unique(splits.clusters)].tolist())
     if not tried:
         return False
-    lone = np.count_nonzero(errors == 0) / len(errors)
+    lone = np.count_nonzero(errors * len(errors) <= NEGLIGIBLE * math.fsum(errors.tolist())) / len(
+        errors
+    )
     coarseness, points = math.fsum(splits.gains.tolist()) / tried + lone, view_rows(centers)
 
     def median_at(place: int) -> float:

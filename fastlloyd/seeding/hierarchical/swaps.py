@@ -20,6 +20,20 @@ SPLIT_STEPS = 2
 _NONE = np.empty(0, np.int64)
 
 
+class Pace(NamedTuple):
+    tried: float  #: at most this share of the clusters is tried for a split
+    parts: int  #: the most rows drawn from one cluster
+    partners: int  #: a cluster would merge with the cheapest of this many neighbours
+    optimism: float  #: a merge may cost this many times what its split gains
+    worthwhile: float  #: passes stop once a round's swaps gain at most this share of the inertia
+
+
+#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
+BRISK = Pace(tried=0.25, parts=1, partners=1, optimism=2, worthwhile=0.02)
+#: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
+CAREFUL = Pace(tried=1, parts=256, partners=12, optimism=1, worthwhile=0.008)
+
+
 class Splits(NamedTuple):
     """Parts that might leave their clusters. A cluster may have several."""
 
@@ -76,16 +90,22 @@ def try_splits(
     return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
 
 
+def _cheapest_merges(team: Team, clusters: Clusters, nearest: Array) -> tuple[Array, Array]:
+    """Each cluster's heir among its ``nearest``, and the cost. With no other, that is infinite."""
+    own = np.arange(len(nearest))
+    partners = np.where(nearest[:, :1] == own[:, None], nearest[:, 1:], nearest[:, :-1]).T
+    costs = np.where(partners == own, np.inf, [_ward(team, clusters, each) for each in partners])
+    return partners[costs.argmin(axis=0), own], costs.min(axis=0)
+
+
 def choose_swaps(
-    team: Team, clusters: Clusters, neighbours: Array, splits: Splits, optimism: float
+    team: Team, clusters: Clusters, neighbours: Array, splits: Splits, pace: Pace
 ) -> Swaps:
-    """Pair the greatest gains with the least costs, while cost < ``optimism`` x gain.
+    """Pair the greatest gains with the least costs, while cost < optimism x gain.
 
     A cluster is split, or freed, or an heir. Only one with several parts can be split and an heir.
     """
-    itself = neighbours[:, 0] == np.arange(len(neighbours))
-    heirs = np.where(itself, neighbours[:, 1], neighbours[:, 0])
-    costs = _ward(team, clusters, heirs)
+    heirs, costs = _cheapest_merges(team, clusters, neighbours[:, : pace.partners + 1])
     # Of two clusters that cost the same, as a pair of neighbours do, the lighter goes.
     cheapest = iter(np.lexsort((clusters.weights, costs)).tolist())
     has_weight, heir_of = (clusters.weights > 0).tolist(), heirs.tolist()
@@ -101,15 +121,11 @@ def choose_swaps(
             moving.add(cluster)
         for center in cheapest:
             heir = heir_of[center]
-            if (
-                heir != center
-                and center not in used
-                and not (has_weight[center] and heir in moving)
-            ):
+            if center not in used and not (has_weight[center] and heir in moving):
                 break
         else:
             break
-        if costs[center] >= optimism * splits.gains[trial]:
+        if costs[center] >= pace.optimism * splits.gains[trial]:
             break
         used |= {center, heir} if has_weight[center] else {center}
         moving.add(center)
