@@ -21,7 +21,7 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, and for standardizing.
-EXPECTED_TREES = "a5aefc42a39bcc6d63b21df67e2b39ac8cfa87e502022e040f49335c600db19a"
+EXPECTED_TREES = "87fdf9cd421368742f57c3628ad620e24e12c57452053e13521c03ecc879003c"
 #: The same for size limits, trimming, and a start with too few centres.
 EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b928e"
 

@@ -21,8 +21,8 @@ class Sizes(NamedTuple):
     stretches: tuple = (2, 12), (12, 96)
 
 
-#: The share tried, the most parts, the partners, the optimism, and the gain that is worthwhile.
-BRISK, CAREFUL = (0.25, 1, 1, 2, 0.02), (1, 256, 12, 1, 0.008)
+#: The share tried, the parts for a mean error, the partners, the optimism, and the worthwhile gain.
+BRISK, CAREFUL = (0.25, 1 / 8, 1, 2, 0.02), (1, 1, 12, 1, 0.008)
 
 
 def mix(state):
@@ -193,13 +193,9 @@ def ward(a, b, weight, other):
     return weight / (weight + other) * other * apart(a, b) if weight else 0.0
 
 
-def find_splits(rows, labels, centers, census, trials, most, random):
+def try_splits(rows, labels, centers, own, quotas, random):
     """(gain, cluster, the part's centre and the heaviest part's) for each part."""
-    (own, errors), k, splits = census, len(centers), []
-    weights, quotas = rows.totals(labels, k), [0] * k
-    for c in sorted(range(k), key=lambda c: -errors[c])[:trials] if errors.any() else []:
-        share = min(errors[c] / math.fsum(errors), weights[c] / math.fsum(weights))
-        quotas[c] = min(max(int(share * k), 1), most)
+    splits = []
     for c, drawn in enumerate(rows.draw(labels, own, quotas, random)):
         if not drawn:
             continue
@@ -211,6 +207,18 @@ def find_splits(rows, labels, centers, census, trials, most, random):
             pair = [part, heaviest]
             splits.append((ward(*parts[pair], *totals[pair]), c, parts[pair]))
     return splits
+
+
+def find_splits(rows, labels, centers, census, trials, each, random):
+    (own, errors), k = census, len(centers)
+    worst = sorted(range(k), key=lambda c: -errors[c])[:trials]
+    splits = try_splits(rows, labels, centers, own, [int(c in worst) for c in range(k)], random)
+    quotas = [0] * k
+    for gain, c, _ in splits:
+        count = min(int(errors[c] / max(2 * gain, math.fsum(errors) / k / each)), 256)
+        quotas[c] = count if count > 1 else 0
+    further = try_splits(rows, labels, centers, own, quotas, random) if any(quotas) else []
+    return [split for split in splits if not quotas[split[1]]] + further
 
 
 def find_swaps(centers, weights, lists, splits, partners, optimism):
@@ -309,9 +317,9 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
             centers[:], labels = rows.iterate(labels, lists, centers, steps)
             continue
         if number:
-            share, most, partners, optimism, worthwhile = CAREFUL if careful else BRISK
+            share, each, partners, optimism, worthwhile = CAREFUL if careful else BRISK
             (own, errors), count = rows.census(labels, centers), min(trials, math.ceil(share * k))
-            splits = find_splits(rows, labels, centers, (own, errors), count, most, random)
+            splits = find_splits(rows, labels, centers, (own, errors), count, each, random)
             may = passes == "auto" and k > sizes.neighbours and not careful and trials >= k / 4
             if may and are_stuck(centers, lists, errors, splits, sizes):
                 labels = reseed(rows, labels, levels, random, sizes)

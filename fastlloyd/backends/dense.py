@@ -243,9 +243,9 @@ class DistinctRows(DenseSource):
 
     def census(self, cells: Array | None, centers: Array) -> LocalCensus:
         """That of all the copies. So rows are drawn, and taken, by their numbers in the whole."""
-        numbers, *each, weights = super().census(cells, centers).entrants
-        of_copies = (part[self._whole.copies.distinct_of] for part in each)
-        return LocalCensus(self.team, Entrants(numbers, *of_copies, weights), len(centers))
+        entrants, of = super().census(cells, centers).entrants, self._whole.copies.distinct_of
+        of_copies = Entrants(*(part[of] if len(part) else part for part in entrants))
+        return LocalCensus(self.team, of_copies, len(centers))
 
     def take(self, positions: Array) -> Array:
         return self._whole.take(positions)

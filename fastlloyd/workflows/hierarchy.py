@@ -93,7 +93,7 @@ def hierarchy(
         if dense and options.size_max:
             job = Job(random, advance)
             labels = cap_sizes(dense, tree.levels[-1], labels, options.size_max, job)
-            empty = options.n_clusters - np.count_nonzero(np.bincount(labels))
+            empty = options.n_clusters - int(np.count_nonzero(np.bincount(labels)))
     if empty:
         message = describe_empty_clusters(options.n_clusters, empty, in_batches=False)
         warnings.warn(message, EmptyClusterWarning, stacklevel=2)

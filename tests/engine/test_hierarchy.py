@@ -190,6 +190,19 @@ def test_it_is_as_good_as_k_means_plus_plus_on_uneven_data(kind):
     assert ours <= 1.003 * theirs
 
 
+def test_a_cluster_of_many_far_off_rows_is_split_by_them(small):
+    check_against_twin(np.r_[blobs(200, 24), 1e9 * np.eye(24)], 40, "auto")
+
+
+def test_fill_values_get_their_centres_even_if_they_need_most_of_them():
+    X = unkind("300 cells of 1e20", 20_000, 256, 256)
+    ours, theirs = (
+        fastlloyd.kmeans(X, 256, init=init, random_state=0).inertia
+        for init in ("hierarchical", "k-means++")
+    )
+    assert ours <= 1.02 * theirs < 1e20
+
+
 def test_auto_picks_by_shape_and_settings_record_it():
     X = blobs(20_000, 64, dtype=np.float32)
     for k, picked in ((8, "k-means++"), (1024, "hierarchical")):

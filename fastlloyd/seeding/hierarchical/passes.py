@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ...arrays import Array
 from ...kernels.exact.accumulator import rounded_totals
 from ...kernels.screening.confined import Choices, rows_of
@@ -12,14 +10,14 @@ from ...protocols import Confinement, Distances, Source
 from .neighbours import nearest_centers
 from .steps import OVERSHOOT, Clusters, Job, with_further
 from .stuck import are_stuck, reseed
-from .swaps import BRISK, CAREFUL, NO_SWAPS, Pace, Swaps, choose_swaps, draw_rows, try_splits
+from .swaps import BRISK, CAREFUL, NO_SWAPS, Cells, Swaps, choose_swaps, find_splits
 from .tree import Level
 
 #: In a pass, a row chooses among this many centres.
 NEIGHBOURS = 96
 #: Passes between two listings of the neighbours.
 ROUND = 2
-#: Left to itself, it makes this many.
+#: Left to itself, it makes between these numbers of them.
 FEWEST_PASSES, MOST_PASSES = 6, 64
 #: After few swaps, only a few clusters are tried for a split.
 FEWEST_TRIALS = 8
@@ -39,16 +37,6 @@ def _redirect(neighbours: Array, swaps: Swaps) -> Choices:
     choices[swaps.freed] = neighbours[swaps.heirs]
     lacking = ~(choices[swaps.split] == swaps.freed[:, None]).any(axis=1)
     return with_further(choices, swaps.split[lacking], swaps.freed[lacking])
-
-
-def _trial_quotas(errors: Array, weights: Array, count: int, pace: Pace) -> Array:
-    """How many rows to draw from each cluster: from only the ``count`` of greatest error."""
-    k = len(errors)
-    quotas, worst = np.zeros(k, np.int64), np.argsort(-errors, kind="stable")[:count]
-    if errors.any():
-        shares = np.minimum(*(part / math.fsum(part.tolist()) for part in (errors, weights)))
-        quotas[worst] = np.clip(shares[worst] * k, 1, pace.parts)
-    return quotas
 
 
 def make_passes(
@@ -72,11 +60,9 @@ def make_passes(
             job.spent += Distances(exact=source.n)
             errors = rounded_totals(census.errors())
             count = min(trials, math.ceil(pace.tried * k))
-            drawn = draw_rows(census, _trial_quotas(errors, clusters.weights, count, pace), job)
-            splits = try_splits(source, labels, centers, drawn, job)
-            may_reseed = (
-                passes is None and k > NEIGHBOURS and pace is BRISK and trials >= pace.tried * k
-            )
+            splits = find_splits(Cells(source, labels, centers, census, errors), count, pace, job)
+            early = pace is BRISK and trials >= pace.tried * k  # so the splits are a fair sample
+            may_reseed = early and passes is None and k > NEIGHBOURS
             if may_reseed and are_stuck(team, centers, neighbours, errors, splits):
                 labels = reseed(source, levels, clusters, labels, job)
                 swaps, pace, trials, worthwhile, inertias = NO_SWAPS, CAREFUL, k, True, []

@@ -40,9 +40,7 @@ def are_stuck(team: Team, centers: Array, neighbours: Array, errors: Array, spli
     tried = math.fsum(errors[np.unique(splits.clusters)].tolist())
     if not tried:
         return False
-    lone = np.count_nonzero(errors * len(errors) <= NEGLIGIBLE * math.fsum(errors.tolist())) / len(
-        errors
-    )
+    lone = float(np.mean(errors * len(errors) <= NEGLIGIBLE * math.fsum(errors.tolist())))
     coarseness, points = math.fsum(splits.gains.tolist()) / tried + lone, view_rows(centers)
 
     def median_at(place: int) -> float:

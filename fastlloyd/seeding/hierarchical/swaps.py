@@ -5,6 +5,7 @@ one far. Merging two clusters costs, and splitting one gains, Ward's w w' / (w +
 """
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,21 +18,33 @@ from ...protocols import Census, Source
 from .steps import Clusters, Job
 
 SPLIT_STEPS = 2
+#: The most rows that a trial draws from one cluster.
+MOST_PARTS = 256
 _NONE = np.empty(0, np.int64)
 
 
 class Pace(NamedTuple):
     tried: float  #: at most this share of the clusters is tried for a split
-    parts: int  #: the most rows drawn from one cluster
+    parts: float  #: the most rows drawn from a cluster, for each mean error that it has
     partners: int  #: a cluster would merge with the cheapest of this many neighbours
     optimism: float  #: a merge may cost this many times what its split gains
     worthwhile: float  #: passes stop once a round's swaps gain at most this share of the inertia
 
 
 #: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
-BRISK = Pace(tried=0.25, parts=1, partners=1, optimism=2, worthwhile=0.02)
+BRISK = Pace(tried=0.25, parts=1 / 8, partners=1, optimism=2, worthwhile=0.02)
 #: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
-CAREFUL = Pace(tried=1, parts=256, partners=12, optimism=1, worthwhile=0.008)
+CAREFUL = Pace(tried=1, parts=1, partners=12, optimism=1, worthwhile=0.008)
+
+
+class Cells(NamedTuple):
+    """The clusters, as they stand before a round."""
+
+    source: Source
+    labels: Any
+    centers: Array
+    census: Census
+    errors: Array
 
 
 class Splits(NamedTuple):
@@ -68,11 +81,10 @@ def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
     return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
 
 
-def try_splits(
-    source: Source, labels: Any, centers: Array, drawn: tuple[Array, Array], job: Job
-) -> Splits:
-    """Run k-means in each cluster, from its ``drawn`` rows and the last one's mirror image."""
-    rows, owners = drawn
+def _try_splits(cells: Cells, draws: Array, job: Job) -> Splits:
+    """Run k-means in each cluster, from so many drawn rows and the last one's mirror image."""
+    source, labels, centers, census, _ = cells
+    rows, owners = draw_rows(census, draws, job)
     if not len(rows):
         return Splits(owners, np.empty((0, 2, source.d)), np.empty(0))
     counts = np.bincount(owners, minlength=len(centers))
@@ -88,6 +100,28 @@ def try_splits(
     others = np.flatnonzero(heaviest != np.arange(len(seeds)))
     halves = trial.centers[np.stack((others, heaviest[others]), axis=1)]
     return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
+
+
+def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:
+    """Try the ``count`` clusters of greatest error.
+
+    In many columns, a split of m far-flung pieces takes off just one, and gains about 1 / m of the
+    error. So a cluster of great error is tried again, with a row for every other piece.
+    """
+    errors, k = cells.errors, len(cells.errors)
+    draws = np.zeros(k, np.int64)
+    draws[np.argsort(-errors, kind="stable")[:count]] = 1
+    splits = _try_splits(cells, draws, job)
+    least = max(math.fsum(errors.tolist()) / k / pace.parts, sys.float_info.min)
+    draws[:] = 0
+    draws[splits.clusters] = np.minimum(
+        errors[splits.clusters] / np.maximum(2 * splits.gains, least), MOST_PARTS
+    )
+    if not (again := draws > 1).any():
+        return splits
+    kept = (part[~again[splits.clusters]] for part in splits)
+    further = _try_splits(cells, draws * again, job)
+    return Splits(*map(np.concatenate, zip(kept, further, strict=True)))
 
 
 def _cheapest_merges(team: Team, clusters: Clusters, nearest: Array) -> tuple[Array, Array]:
