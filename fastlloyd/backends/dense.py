@@ -20,8 +20,10 @@ from ..data.memory import check_room
 from ..data.screening import Labeller, rank_rows, screen_for
 from ..data.weights import Weights
 from ..kernels.exact.duplicates import NO_COPIES
+from ..kernels.exact.fingerprints import fingerprints_of, hash_and_measure
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
+from ..kernels.exact.priorities import Entrants
 from ..kernels.exact.subspaces import split_columns
 from ..kernels.exact.sums import Sums
 from ..protocols import (
@@ -36,7 +38,7 @@ from ..protocols import (
 from ..seeding.few import PlainPotential
 from ..seeding.potential import DensePotential
 from .confined import DenseConfinedSearch
-from .local import LocalPartition, LocalSource
+from .local import LocalCensus, LocalPartition, LocalSource
 
 #: For so few rows, coding the centres costs more than every exact distance.
 FEW_ROWS = 8
@@ -201,8 +203,18 @@ class DenseSource(DenseData, LocalSource):
     def confine(self, confinement: Confinement, centers: Array) -> ConfinedSearch:
         return DenseConfinedSearch(self, confinement, centers)
 
+    @cached_property
+    def fingerprints(self) -> Array:
+        return fingerprints_of(self.team, self.original)
+
+    def distinct(self) -> "DenseSource":
+        return DistinctRows(self) if self.merged else self
+
     def _own_distances(self, centers: Array, labels: Array) -> Array:
-        return own_distances(self.team, self.original, centers, labels)
+        if "fingerprints" in vars(self):
+            return own_distances(self.team, self.original, centers, labels)
+        self.fingerprints, distances = hash_and_measure(self.team, self.original, centers, labels)
+        return distances
 
     def label(self, centers: Array) -> Array:
         check_magnitude(self.magnitude, "X and the centres", centers)
@@ -219,3 +231,21 @@ class DenseSource(DenseData, LocalSource):
             return labels, own_distances(self.team, self.original, centers, labels)
         check_magnitude(self.magnitude, "X and the centres", centers)
         return rank_rows(self, centers, m)[0]
+
+
+class DistinctRows(DenseSource):
+    """A source's merged rows, which a hierarchy cannot tell from all the copies."""
+
+    def __init__(self, whole: DenseSource) -> None:
+        super().__init__(whole.team, whole.working, Weights(), whole.spherical, known=whole.ranges)
+        self.rows = self.original = whole.rows
+        self._whole, self.grid, self.screens = whole, whole.grid, whole.screens
+
+    def census(self, cells: Array | None, centers: Array) -> LocalCensus:
+        """That of all the copies. So rows are drawn, and taken, by their numbers in the whole."""
+        entrants, of = super().census(cells, centers).entrants, self._whole.copies.distinct_of
+        of_copies = Entrants(*(part[of] if len(part) else part for part in entrants))
+        return LocalCensus(self.team, of_copies, len(centers))
+
+    def take(self, positions: Array) -> Array:
+        return self._whole.take(positions)

@@ -13,7 +13,7 @@ from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, e
 from ..kernels.exact.duplicates import NO_COPIES, Copies
 from ..kernels.exact.grouping import gather, group_sizes
 from ..kernels.exact.lottery import Lottery
-from ..kernels.exact.priorities import Entrants, draw_by_priority
+from ..kernels.exact.priorities import FROM_ZERO, Entrants, draw_by_priority
 from ..kernels.exact.rows import ABSENT
 from ..kernels.runtime.threads import Team
 from ..loop.empty import farthest_first, without_copies
@@ -77,15 +77,21 @@ class LocalSource(ABC):
     @abstractmethod
     def _own_distances(self, centers: Array, labels: Array) -> Array: ...
 
+    @property
+    @abstractmethod
+    def fingerprints(self) -> Array: ...
+
+    def distinct(self) -> Any:
+        return self
+
     def census(self, cells: Array | None, centers: Array) -> "LocalCensus":
         cells = np.zeros(self.n, np.int32) if cells is None else cells
-        entrants = Entrants(cells, self._own_distances(centers, cells), self.weights.values)
+        distances = self._own_distances(centers, cells)
+        entrants = Entrants(FROM_ZERO, cells, distances, self.fingerprints, self.weights.values)
         return LocalCensus(self.team, entrants, len(centers))
 
     def interleave(self, even: Array | int, odd: Array | int) -> Array:
-        labels = np.full(self.n, even, np.int32)
-        labels[1::2] = np.broadcast_to(odd, self.n)[1::2]
-        return labels
+        return (even ^ (even ^ odd) & -(self.fingerprints & 1)).astype(np.int32, copy=False)
 
     def hint(self, labels: Array, k: int) -> None:  # noqa: B027
         """Only dense rows on the CPU have a use for it."""
@@ -186,12 +192,12 @@ class LocalCensus:
         self._team, self.entrants, self._cells = team, entrants, cells
 
     def errors(self) -> Array:
-        (cells, distances, weights), digits = self.entrants, accumulators(self._cells)
+        (_, cells, distances, _, weights), digits = self.entrants, accumulators(self._cells)
         add_by_label(self._team, weights, distances, cells, digits)
         return digits
 
     def sizes(self) -> Array:
-        cells, _, weights = self.entrants
+        cells, weights = self.entrants.cells, self.entrants.weights
         return group_sizes(self._team, cells[weights > 0] if len(weights) else cells, self._cells)
 
     def draw(self, quotas: Array, salt: int) -> Array:

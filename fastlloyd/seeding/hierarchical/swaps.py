@@ -5,6 +5,7 @@ one far. Merging two clusters costs, and splitting one gains, Ward's w w' / (w +
 """
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,19 +18,45 @@ from ...protocols import Census, Source
 from .steps import Clusters, Job
 
 SPLIT_STEPS = 2
-#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
-OPTIMISM = 2
+#: The most rows that a trial draws from one cluster.
+MOST_PARTS = 256
 _NONE = np.empty(0, np.int64)
 
 
+class Pace(NamedTuple):
+    tried: float  #: at most this share of the clusters is tried for a split
+    parts: float  #: the most rows drawn from a cluster, for each mean error that it has
+    partners: int  #: a cluster would merge with the cheapest of this many neighbours
+    optimism: float  #: a merge may cost this many times what its split gains
+    worthwhile: float  #: passes stop once a round's swaps gain at most this share of the inertia
+
+
+#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
+BRISK = Pace(tried=0.25, parts=1 / 8, partners=1, optimism=2, worthwhile=0.02)
+#: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
+CAREFUL = Pace(tried=1, parts=1, partners=12, optimism=1, worthwhile=0.008)
+
+
+class Cells(NamedTuple):
+    """The clusters, as they stand before a round."""
+
+    source: Source
+    labels: Any
+    centers: Array
+    census: Census
+    errors: Array
+
+
 class Splits(NamedTuple):
+    """Parts that might leave their clusters. A cluster may have several."""
+
     clusters: Array
-    halves: Array  # (clusters, 2, d)
+    halves: Array  # (parts, 2, d): the centres of the part, and of its cluster's heaviest part
     gains: Array
 
 
 class Swaps(NamedTuple):
-    """The centres ``freed`` leave their rows to ``heirs``, and take half of those ``split``."""
+    """The centres ``freed`` leave their rows to ``heirs``, and take a part of those ``split``."""
 
     freed: Array
     heirs: Array
@@ -48,51 +75,94 @@ def _ward(team: Team, clusters: Clusters, partners: Array) -> Array:
     return np.divide(own, own + theirs, out=np.zeros(len(own)), where=own > 0) * theirs * apart
 
 
-def draw_from_worst(census: Census, errors: Array, count: int, job: Job) -> Array:
-    """A row from each of the ``count`` clusters of greatest error, and -1 for the others."""
-    worst, quotas = np.argsort(-errors, kind="stable"), np.zeros(len(errors), int)
-    quotas[worst[:count]] = 1
-    drawn = np.full(len(errors), -1)
-    drawn[quotas > 0] = census.draw(quotas, job.salt())
-    return drawn
+def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
+    """Up to its quota of rows from each cluster in turn, and the cluster of each."""
+    rows = census.draw(quotas, job.salt())
+    return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
 
 
-def try_splits(source: Source, labels: Any, centers: Array, drawn: Array, job: Job) -> Splits:
-    """Run 2-means in each cluster with a ``drawn`` row, from that row and its mirror image."""
-    chosen = np.flatnonzero(drawn >= 0)
-    if not len(chosen):
-        return Splits(chosen, np.empty((0, 2, source.d)), np.empty(0))
-    rows = source.take(drawn[chosen])
+def _try_splits(cells: Cells, draws: Array, job: Job) -> Splits:
+    """Run k-means in each cluster, from so many drawn rows and the last one's mirror image."""
+    source, labels, centers, census, _ = cells
+    rows, owners = draw_rows(census, draws, job)
+    if not len(rows):
+        return Splits(owners, np.empty((0, 2, source.d)), np.empty(0))
+    counts = np.bincount(owners, minlength=len(centers))
+    quotas = counts + (counts > 0)
+    seeds, lasts = np.repeat(centers, quotas, axis=0), quotas.cumsum()[owners] - 1
+    seeds[np.delete(np.arange(len(seeds)), lasts)] = source.take(rows)
     largest = float(np.finfo(source.dtype).max)
-    seeds = np.stack((rows, np.clip(2 * centers[chosen] - rows, -largest, largest)), axis=1)
-    halves = Clusters(source, seeds.reshape(-1, source.d))
-    halves.iterate_in_cells(labels, 2 * (drawn >= 0), SPLIT_STEPS, job)
-    gains = _ward(source.team, halves, np.arange(2 * len(chosen)) ^ 1)[::2]
-    return Splits(chosen, halves.centers.reshape(seeds.shape), gains)
+    seeds[lasts] = np.clip(2 * seeds[lasts] - seeds[lasts - 1], -largest, largest)
+    trial = Clusters(source, seeds)
+    trial.iterate_in_cells(labels, quotas, SPLIT_STEPS, job)
+    firsts = np.repeat(quotas.cumsum() - quotas, quotas)
+    heaviest = np.lexsort((-trial.weights, firsts))[firsts]
+    others = np.flatnonzero(heaviest != np.arange(len(seeds)))
+    halves = trial.centers[np.stack((others, heaviest[others]), axis=1)]
+    return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
 
 
-def choose_swaps(team: Team, clusters: Clusters, neighbours: Array, splits: Splits) -> Swaps:
-    """Pair the greatest gains with the least costs while that pays, using each cluster once."""
-    itself = neighbours[:, 0] == np.arange(len(neighbours))
-    heirs = np.where(itself, neighbours[:, 1], neighbours[:, 0])
-    costs = _ward(team, clusters, heirs)
+def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:
+    """Try the ``count`` clusters of greatest error.
+
+    In many columns, a split of m far-flung pieces takes off just one, and gains about 1 / m of the
+    error. So a cluster of great error is tried again, with a row for every other piece.
+    """
+    errors, k = cells.errors, len(cells.errors)
+    draws = np.zeros(k, np.int64)
+    draws[np.argsort(-errors, kind="stable")[:count]] = 1
+    splits = _try_splits(cells, draws, job)
+    least = max(math.fsum(errors.tolist()) / k / pace.parts, sys.float_info.min)
+    draws[:] = 0
+    draws[splits.clusters] = np.minimum(
+        errors[splits.clusters] / np.maximum(2 * splits.gains, least), MOST_PARTS
+    )
+    if not (again := draws > 1).any():
+        return splits
+    kept = (part[~again[splits.clusters]] for part in splits)
+    further = _try_splits(cells, draws * again, job)
+    return Splits(*map(np.concatenate, zip(kept, further, strict=True)))
+
+
+def _cheapest_merges(team: Team, clusters: Clusters, nearest: Array) -> tuple[Array, Array]:
+    """Each cluster's heir among its ``nearest``, and the cost. With no other, that is infinite."""
+    own = np.arange(len(nearest))
+    partners = np.where(nearest[:, :1] == own[:, None], nearest[:, 1:], nearest[:, :-1]).T
+    costs = np.where(partners == own, np.inf, [_ward(team, clusters, each) for each in partners])
+    return partners[costs.argmin(axis=0), own], costs.min(axis=0)
+
+
+def choose_swaps(
+    team: Team, clusters: Clusters, neighbours: Array, splits: Splits, pace: Pace
+) -> Swaps:
+    """Pair the greatest gains with the least costs, while cost < optimism x gain.
+
+    A cluster is split, or freed, or an heir. Only one with several parts can be split and an heir.
+    """
+    heirs, costs = _cheapest_merges(team, clusters, neighbours[:, : pace.partners + 1])
     # Of two clusters that cost the same, as a pair of neighbours do, the lighter goes.
     cheapest = iter(np.lexsort((clusters.weights, costs)).tolist())
     has_weight, heir_of = (clusters.weights > 0).tolist(), heirs.tolist()
-    used, freed, taken = set[int](), [], []
+    large = (np.bincount(splits.clusters, minlength=len(heirs)) > 1).tolist()
+    # The used cannot be freed, and the moving cannot be heirs.
+    used, moving, freed, taken = set[int](), set[int](), [], []
     for trial in np.argsort(-splits.gains, kind="stable").tolist():
-        if (cluster := int(splits.clusters[trial])) in used:
+        cluster = int(splits.clusters[trial])
+        if cluster in (moving if large[cluster] else used):
             continue
         used.add(cluster)
+        if not large[cluster]:
+            moving.add(cluster)
         for center in cheapest:
-            merged = {center, heir_of[center]} if has_weight[center] else {center}
-            if heir_of[center] != center and used.isdisjoint(merged):
+            heir = heir_of[center]
+            if center not in used and not (has_weight[center] and heir in moving):
                 break
         else:
             break
-        if costs[center] >= OPTIMISM * splits.gains[trial]:
+        if costs[center] >= pace.optimism * splits.gains[trial]:
             break
-        used |= merged
+        used |= {center, heir} if has_weight[center] else {center}
+        moving.add(center)
         freed.append(center)
         taken.append(trial)
     gain = math.fsum((splits.gains[taken] - costs[freed]).tolist())
