@@ -85,7 +85,7 @@ def _mean_seconds(action, budget=1.5):
 
 def beside_a_busy_process():
     jobs = dict(_default_fits(CLUSTERS))
-    rows = np.random.default_rng(0).normal(size=(20_000, 16))
+    rows = np.random.default_rng(0).normal(size=(4000, 16))
     jobs["2,000 x 16, k = 8"] = partial(fastlloyd.kmeans, rows[:2000], 8, random_state=0)
     jobs["choose_k"] = partial(fastlloyd.choose_k, rows, range(2, 9), random_state=0)
     row("job", "one thread, s", "default threads, s", "ratio")

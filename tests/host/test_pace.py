@@ -9,7 +9,7 @@ import pytest
 from fastlloyd.kernels.exact.measure import own_distances
 from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime import pace, threads
-from fastlloyd.kernels.runtime.pace import Pace, Timing
+from fastlloyd.kernels.runtime.pace import Pace
 
 WORK, TIME_SLICE = 0.0004, 0.004
 
@@ -27,7 +27,7 @@ def simulate(monkeypatch):
             wall = WORK / count + 2e-5 * (count > 1) + TIME_SLICE * (count > free(launch))
             now[0] += wall
             if count > 1:
-                own.record(count, Timing(wall, WORK / count))
+                own.record(count, wall, WORK / count)
         return now[0] - began
 
     return run
@@ -53,7 +53,7 @@ def test_launches_are_timed_and_keep_to_the_pace(monkeypatch):
     if threads.config.NUMBA_NUM_THREADS < 2 or not threads._prange_is_safe():
         pytest.skip("Numba's threads are not in use")
     X, timings, own = np.random.RandomState(0).random_sample((100_000, 16)), [], Pace()
-    monkeypatch.setattr(own, "record", lambda count, timing: timings.append(timing))
+    monkeypatch.setattr(own, "record", lambda count, *timing: timings.append(timing))
     monkeypatch.setattr(threads, "_PACE", own)
     began = time.monotonic()
     shared = own_distances(threads.Team(2), view_rows(X), X[:1], None)

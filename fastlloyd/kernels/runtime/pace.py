@@ -6,7 +6,6 @@ for the scheduler's time slice. That can be a hundred launches' worth.
 
 import math
 import time
-from typing import NamedTuple
 
 #: In seconds. Waking a thread takes less than this, and a time slice more.
 _SHORTEST_STALL = 0.0005
@@ -17,33 +16,30 @@ _BACK_OFF = 4
 _LONGEST_REST = 1.0
 
 
-class Timing(NamedTuple):
-    """Of one launch, in seconds."""
-
-    wall: float
-    busiest: float  # the most CPU time that any one worker took
-
-
 class Pace:
     """Threads may share it without a lock: a lost update changes only speed."""
 
     def __init__(self) -> None:
-        self._most, self._shed = math.inf, 0
+        self._most, self._shed = 1, 0
         self._loss, self._stalls = 0.0, 0
         self._rest, self._rest_ends = 0.0, -math.inf
 
     def allow(self, threads: int) -> int:
         if self._shed and time.monotonic() > self._rest_ends:
-            self._most, self._shed = math.inf, 0
-        return int(min(threads, self._most))
+            self._shed = 0
+        return min(threads, self._most) if self._shed else threads
 
-    def record(self, threads: int, timing: Timing) -> None:
-        """Set a launch's stall against half of what the last of its threads saved."""
-        stall = timing.wall - timing.busiest
-        if stall > _SHORTEST_STALL:
-            self._loss += stall
+    def record(self, threads: int, wall: float, busiest: float) -> None:
+        """Set a launch's stall against half of what the last of its threads saved.
+
+        ``busiest`` is the most CPU time that any one thread took.
+        """
+        if wall - busiest > _SHORTEST_STALL:
+            self._loss += wall - busiest
             self._stalls += 1
-        self._loss -= timing.busiest / (threads - 1) / 2
+        elif not self._stalls:
+            return
+        self._loss -= busiest / (threads - 1) / 2
         if self._loss <= 0:
             self._loss, self._stalls = 0.0, 0
         elif self._stalls >= _STALLS_TO_ACT_ON:
@@ -55,6 +51,6 @@ class Pace:
         if not self._shed:
             failed = self._rest if now < self._rest_ends + self._rest else 0.0
             self._rest = min(_BACK_OFF * max(self._loss, failed), _LONGEST_REST)
-        self._shed = max(2 * self._shed, 1)
-        self._most = max(threads - self._shed, threads // 2)
+        shed = max(2 * self._shed, 1)
+        self._most, self._shed = max(threads - shed, threads // 2), shed
         self._loss, self._stalls, self._rest_ends = 0.0, 0, now + self._rest

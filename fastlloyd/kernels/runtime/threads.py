@@ -20,7 +20,7 @@ from numba import config
 
 from .compiler import BUSIEST, NEXT, QUEUE_WIDTH, STOP, WALL, fan_out_address
 from .limits import host_limit
-from .pace import Pace, Timing
+from .pace import Pace
 
 #: Below this many cycles, waking other threads costs more than they save.
 WORTH_SHARING = 60_000
@@ -147,7 +147,7 @@ class Team:
                 numba.set_num_threads(before)
         if workers <= threads:  # or some had to wait their turn
             queues = job[0]
-            _PACE.record(threads, Timing(queues.item(WALL) * 1e-9, queues.item(BUSIEST) * 1e-9))
+            _PACE.record(threads, queues.item(WALL) * 1e-9, queues.item(BUSIEST) * 1e-9)
 
     def _on_python_threads(self, kernel: Any, workers: int, job: _Job) -> None:
         if self._pool is None or self._pool[0] != os.getpid():

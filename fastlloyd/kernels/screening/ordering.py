@@ -18,35 +18,36 @@ from ..exact.rows import (
 )
 from ..runtime.compiler import expect, helper, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, at, load, pointer, stack, store
+from ..simd.memory import Pointer, at, load, load_first, stack, store
 from ..simd.target import LANES
-from ..simd.vector import splat, total
+from ..simd.vector import bits, splat, total
 
 #: Up to this many columns, cuts are along an axis, which keeps bounding boxes small.
 AXIS_COLUMNS = 8
 #: A larger group is cut up as it comes, so that no task runs for long.
 _LARGEST_TASK = 1 << 16
+_EVERY_OTHER = 0xAAAA
 
 
 @helper
-def _select(room: Float64[D2], order: Pointer, stop: int, cut: int) -> None:
+def _select(keys: Pointer, order: Pointer, stop: int, cut: int) -> None:
     """Reorder so that the keys before ``cut`` are the smaller ones, or nearly so.
 
-    ``room`` has the keys, and two spare rows. Swapping in place would make loads wait for stores.
+    Keys are compared 16 at a time, or each load would wait to learn where the last store went.
     """
-    keys, later_keys, later_rows = at(room[0], 0), at(room[1], 0), pointer(at(room[2], 0), np.int32)
     start, tolerance = 0, stop // 64
     for _ in range(8):
         size = stop - start
         a, b, c = keys[start + size // 4], keys[start + size // 2], keys[stop - 1 - size // 4]
         pivot = max(min(a, b), min(max(a, b), c))
         edge = start
-        for i in range(start, stop):
-            key, row = keys[i], order[i]
-            keys[edge], order[edge] = later_keys[i - edge], later_rows[i - edge] = key, row
-            edge += (key < pivot) | (key == pivot) & (i & 1 == 1)
-        for i in range(edge, stop):
-            keys[i], order[i] = later_keys[i - edge], later_rows[i - edge]
+        for first in range(start, stop, 16):
+            block = load_first(keys, first, stop - first, 16)
+            smaller = bits(block < pivot) | bits(block == pivot) & _EVERY_OTHER
+            for i in range(first, min(first + 16, stop)):
+                keys[i], keys[edge] = keys[edge], keys[i]
+                order[i], order[edge] = order[edge], order[i]
+                edge, smaller = edge + (smaller & 1), smaller >> 1
         if abs(edge - cut) <= tolerance:
             return
         start, stop = (start, edge) if edge > cut else (edge, stop)
@@ -77,13 +78,13 @@ def _bisect(
     leaf: int,
     order: Int32[D1],
     buffers: Float64[D3],
-    key_buffers: Float64[D3],
+    key_buffers: Float64[D2],
 ) -> None:
     """Halve one group again and again, cutting only at multiples of ``leaf``."""
     expect_rows(rows)
     expect_buffers(buffers, worker, 3, rows.d)
-    expect((task + 1 < len(starts)) & (worker < len(key_buffers)) & (key_buffers.shape[1] == 3))
-    expect(starts[task + 1] <= min(len(order), starts[task] + key_buffers.shape[2]))
+    expect((task + 1 < len(starts)) & (worker < len(key_buffers)))
+    expect(starts[task + 1] <= min(len(order), starts[task] + key_buffers.shape[1]))
     x = at(buffers[worker], 0)
     direction = at(buffers[worker, 1], 0)
     spare = at(buffers[worker, 2], 0)
@@ -117,14 +118,14 @@ def _bisect(
                 for j in range(0, rows.d, WIDTH):
                     product += load(x, j, WIDTH) * load(direction, j, WIDTH)
                 keys[i - start] = total(product)
-        _select(key_buffers[worker], at(listed, start), stop - start, cut - start)
+        _select(keys, at(listed, start), stop - start, cut - start)
         depth += 1
         stops[depth] = cut
 
 
 def _bisect_groups(team: Team, rows: Rows, order: Array, starts: Array, leaf: int) -> None:
     starts = np.union1d(starts, np.arange(0, rows.n, _LARGEST_TASK))
-    keys = np.empty((team.size, 3, min(rows.n, _LARGEST_TASK)))
+    keys = np.empty((team.size, min(rows.n, _LARGEST_TASK)))
     args = rows, starts, leaf, order, row_buffers(team, rows.d, 3), keys
     team.run(_bisect, len(starts) - 1, rows.n * (2 * rows.d + 150), *args)
 
