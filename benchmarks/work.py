@@ -4,7 +4,6 @@ import numpy as np
 from numba import njit
 
 import fastlloyd
-from fastlloyd.data.screening import stints_if_they_pay
 from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime.threads import Team
 from fastlloyd.kernels.screening.coding import CodedCenters
@@ -12,6 +11,7 @@ from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_pan
 from fastlloyd.kernels.screening.screen import make_screen
 from fastlloyd.kernels.screening.sweep import list_every_center, score
 from fastlloyd.kernels.simd.target import BYTE_DOT, LANES, SHORT_SUMS
+from fastlloyd.search.screening import int16_blocks_if_they_pay
 
 from .datasets import CLUSTERS, common_start, load
 from .timing import fixed, row, take_turns
@@ -90,7 +90,7 @@ def peak():
     team, points, repeats = Team(1), np.random.default_rng(0).normal(size=(LANES, 768)), 200_000
     screen = make_screen(np.zeros(768), 10.0, integer=bool(BYTE_DOT))
     if SHORT_SUMS:
-        screen = stints_if_they_pay(screen, points)
+        screen = int16_blocks_if_they_pay(screen, points)
     args = (
         make_panels(team, view_rows(points), screen, stored=True),
         CodedCenters(team, screen, 8).update(points[:8]),

@@ -3,26 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .batched.kmeans_batched import BatchedResult, kmeans_batched
+from .compiling import precompile
+from .curation.near_duplicates import near_duplicates
+from .empty_clusters import EmptyClusterWarning
 from .extras import require
 from .files.dataset import Dataset
 from .files.opening import read
+from .fit.kmeans import kmeans
+from .fit.restarts import Step
+from .hierarchical.hierarchy import Hierarchy, hierarchy
+from .kmeans1d.kmeans_1d import Optimum, kmeans_1d
 from .loop.iterate import Iteration
 from .loop.verify import VerificationError
+from .model.match import match_clusters
+from .model.nearest import nearest
+from .model.result import KMeansResult, Stats, load
 from .protocols import Distances
+from .quantize.codebooks import train_codebooks
+from .quantize.quantizers import ProductQuantizer, ResidualQuantizer
+from .selection.choose_k import KChoice, choose_k
 from .version import __version__
-from .workflows.batched import BatchedResult, kmeans_batched
-from .workflows.choose_k import KChoice, choose_k
-from .workflows.codebooks import train_codebooks
-from .workflows.hierarchy import Hierarchy, hierarchy
-from .workflows.kmeans import EmptyClusterWarning, kmeans
-from .workflows.line import Optimum, kmeans_1d
-from .workflows.match import match_clusters
-from .workflows.near_duplicates import near_duplicates
-from .workflows.nearest import nearest
-from .workflows.precompile import precompile
-from .workflows.quantizers import ProductQuantizer, ResidualQuantizer
-from .workflows.restarts import Step
-from .workflows.result import KMeansResult, Stats, load
 
 __all__ = [
     "BatchedResult",
@@ -57,10 +58,10 @@ __all__ = [
 if TYPE_CHECKING:
     from . import faiss as faiss
     from . import plots as plots
-    from .interfaces.estimators import KMeans as KMeans
-    from .interfaces.estimators import MiniBatchKMeans as MiniBatchKMeans
-    from .interfaces.functions import k_means as k_means
-    from .interfaces.functions import kmeans_plusplus as kmeans_plusplus
+    from .estimators.classes import KMeans as KMeans
+    from .estimators.classes import MiniBatchKMeans as MiniBatchKMeans
+    from .estimators.functions import k_means as k_means
+    from .estimators.functions import kmeans_plusplus as kmeans_plusplus
 
 
 def __getattr__(name: str) -> Any:
@@ -69,6 +70,6 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f".{name}", __name__)
     if name in ("KMeans", "MiniBatchKMeans", "k_means", "kmeans_plusplus"):
         require("sklearn", "sklearn")
-        module = "functions" if name.islower() else "estimators"
-        return getattr(importlib.import_module(f".interfaces.{module}", __name__), name)
+        module = "functions" if name.islower() else "classes"
+        return getattr(importlib.import_module(f".estimators.{module}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

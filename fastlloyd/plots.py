@@ -9,8 +9,8 @@ from .arrays import ceil_div, spread_rows
 from .backends import local_source, make_team
 from .data.checks import as_centers
 from .extras import require
-from .workflows.choose_k import KChoice
-from .workflows.result import KMeansResult
+from .model.result import KMeansResult
+from .selection.choose_k import KChoice
 
 _CRITERIA = {
     "inertia": "inertia (elbow marked)",

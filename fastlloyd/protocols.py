@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array
 from .kernels.exact.sums import Grid, Sums
 from .kernels.runtime.threads import Team
-from .kernels.screening.confined import Choices
+from .kernels.screening.cells import Choices
 
 #: In place of an algorithm: plain Lloyd, summing every cluster afresh and merging no rows.
 REFERENCE = "reference"
@@ -105,7 +105,7 @@ class Potential(Protocol):
     """Each row's distance to its nearest seed."""
 
     @property
-    def lottery(self) -> Drawing: ...
+    def sampler(self) -> Drawing: ...
 
     def contenders(self, candidates: Array) -> list[int]:
         """Take new candidates, and list in order those that could save the most."""
@@ -119,15 +119,15 @@ class Potential(Protocol):
     def distances(self) -> Distances: ...
 
 
-class Confinement(NamedTuple):
+class CellChoices(NamedTuple):
     """Which centres each row may choose among."""
 
-    cells: Any  #: each row's, as :meth:`ConfinedSearch.labels` gave them; None for one cell of all
+    cells: Any  #: each row's, as :meth:`CellSearch.labels` gave them; None for one cell of all
     choices: Choices
     counted: bool = False  #: whether the cells are clusters, whose sums hold the rows already
 
 
-class ConfinedSearch(Protocol):
+class CellSearch(Protocol):
     def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
         """Label each row with the nearest of its choices, and move it there in ``sums``."""
 
@@ -205,7 +205,7 @@ class Source(Protocol):
     def grid(self) -> Grid:
         """That of its clusters' exact sums."""
 
-    def confine(self, confinement: Confinement, centers: Array) -> ConfinedSearch:
+    def search_cells(self, within: CellChoices, centers: Array) -> CellSearch:
         """A search that starts from ``centers``."""
 
     def distinct(self) -> "Source":

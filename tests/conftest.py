@@ -6,10 +6,10 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests run side by side on
 import pytest
 from support import EVERY_ALGORITHM
 
-from fastlloyd.data import screening
+from fastlloyd.compiling import every_kernel
 from fastlloyd.kernels.screening.screen import make_screen
 from fastlloyd.kernels.simd.target import BYTE_DOT
-from fastlloyd.workflows.precompile import every_kernel
+from fastlloyd.search import screening
 
 
 @pytest.fixture(scope="module", autouse=True)

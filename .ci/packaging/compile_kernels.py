@@ -9,9 +9,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from fastlloyd.compiling import every_kernel
 from fastlloyd.kernels.runtime.cpu import CLASSES, CPU
 from fastlloyd.kernels.runtime.threads import default_threads
-from fastlloyd.workflows.precompile import every_kernel
 
 #: Each process lowers the shared routines again, and holds a compiler in memory.
 MOST_PROCESSES = 8

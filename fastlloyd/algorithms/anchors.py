@@ -18,7 +18,7 @@ from ..kernels.exact.rows import distance
 from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.gaps import ANCHORED_QUANTA, COARSE_ENDLESS, MOST_QUANTA, Gaps
-from ..kernels.screening.screen import FAR, Screen, Table, to_screen
+from ..kernels.screening.screen import FAR, CenterTable, Screen, to_screen
 from ..kernels.simd.memory import Pointer, append_bits, at, load, store
 from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, maximum, splat, where
@@ -50,7 +50,7 @@ class Ageing(NamedTuple):
     risen: np.float32  # at least the most that an upper is above its anchor
 
 
-def quantum_for(screen: Screen, table: Table, rows: Array, labels: Array) -> float:
+def quantum_for(screen: Screen, table: CenterTable, rows: Array, labels: Array) -> float:
     """A power of two that suits these rows. It changes only speed."""
     radii = np.sqrt(np.square(rows - table.exact[labels]).sum(axis=1)) * screen.gain
     by_radius = min(np.quantile(radii, 0.9), FAR) / QUANTA_IN_RADIUS
@@ -58,7 +58,7 @@ def quantum_for(screen: Screen, table: Table, rows: Array, labels: Array) -> flo
     return 2.0 ** round(math.log2(max(by_radius, by_error)))
 
 
-def drop_anchors(table: Table, upper: Array) -> Anchors:
+def drop_anchors(table: CenterTable, upper: Array) -> Anchors:
     drift, away = aligned((2, round_up(len(table.exact), BLOCK)), np.int8, zero=True)
     return Anchors(table.exact.copy(), upper.copy(), drift, away)
 
@@ -70,7 +70,7 @@ def _count(length: Any, per_unit: Any) -> np.int8:
 
 @parallel
 def _measure(
-    task: int, worker: int, screen: Screen, table: Table, anchors: Anchors, quantum: float
+    task: int, worker: int, screen: Screen, table: CenterTable, anchors: Anchors, quantum: float
 ) -> None:
     k, d = table.exact.shape
     expect((anchors.centers.shape == (k, d)) & (len(anchors.drift) == len(anchors.away) >= k))
@@ -82,7 +82,7 @@ def _measure(
 
 
 def measure_from_anchors(
-    team: Team, screen: Screen, table: Table, anchors: Anchors, quantum: float
+    team: Team, screen: Screen, table: CenterTable, anchors: Anchors, quantum: float
 ) -> None:
     tasks = len(anchors.away) // BLOCK
     team.run(_measure, tasks, table.exact.size, screen, table, anchors, quantum)

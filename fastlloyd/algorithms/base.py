@@ -7,16 +7,16 @@ import numpy as np
 
 from ..arrays import Array, aligned, round_up
 from ..data.dense import DenseData
-from ..data.screening import screen_for, take_tally
 from ..kernels.exact.grouping import scatter
 from ..kernels.exact.rows import NATURAL
 from ..kernels.runtime.compiler import inlined
 from ..kernels.screening.coding import CodedCenters
 from ..kernels.screening.panels import make_arena
-from ..kernels.screening.screen import Table
+from ..kernels.screening.screen import CenterTable
 from ..kernels.simd.memory import Lanes
 from ..kernels.simd.target import LANES
 from ..protocols import Distances
+from ..search.screening import screen_for, take_tally
 
 #: Taking 4 u of a bound (u = 2**-24) covers the rounding of two subtractions from it.
 INWARD = 1 - 2.0**-22
@@ -73,11 +73,11 @@ class ScreenedAlgorithm(Algorithm):
         table = self._centers.update(centers)
         return self.assign_coded(table) + Distances(center=int(np.count_nonzero(table.drift)))
 
-    def assign_coded(self, table: Table) -> Distances:
+    def assign_coded(self, table: CenterTable) -> Distances:
         """:meth:`assign`, for a table whose drifts are those since the last call."""
         self._assign(table)
         self.passes += 1
         return take_tally(self.arena)
 
     @abstractmethod
-    def _assign(self, table: Table) -> None: ...
+    def _assign(self, table: CenterTable) -> None: ...

@@ -25,7 +25,6 @@ from ..arrays import (
     round_up,
 )
 from ..data.dense import DenseData
-from ..data.screening import screen_for, spatial_order
 from ..kernels.exact.measure import row_buffers
 from ..kernels.exact.rows import Rows, distance, expect_buffers, expect_rows, prefetch_row, read_row
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
@@ -34,6 +33,7 @@ from ..kernels.simd.memory import Lanes, Pointer, address_of, at, load, prefetch
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits, greatest, least, lowest_bit, minimum, splat, where
 from ..protocols import Distances
+from ..search.screening import screen_for, spatial_order
 from .base import Algorithm
 
 #: Up to this many columns, distances run across rows, and boxes prune best.

@@ -18,9 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import D1, D2, Array, Float32, Int64, aligned, ceil_div, round_up, spread_rows
-from ..data.sketching import guessed_radii, may_pay, order_by_radius, survey_if_it_pays
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel, serial
-from ..kernels.screening.ahead import want
 from ..kernels.screening.gaps import (
     COARSE_ENDLESS,
     FINE_ENDLESS,
@@ -43,13 +41,15 @@ from ..kernels.screening.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import FAR, OUTWARD, Table
+from ..kernels.screening.prefetch import want
+from ..kernels.screening.screen import FAR, OUTWARD, CenterTable
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.survey import Findings, gaps_of
 from ..kernels.screening.sweep import GAPS, forget_upper, sweep
 from ..kernels.simd.memory import Lanes, Pointer, address_of, append_chosen, at, load, stack, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits, greatest, lowest_bit, minimum, where
+from ..search.sketching import guessed_radii, may_pay, order_by_radius, survey_if_it_pays
 from .anchors import (
     BLOCK,
     NO_ANCHORS,
@@ -181,7 +181,7 @@ def _prune(
     worker: int,
     size: int,
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     motion: Motion,
     arena: Arena,
     buffers: _Buffers,
@@ -280,7 +280,7 @@ class Cohort(SortedAlgorithm):
     merges = True
     anchors = NO_ANCHORS
 
-    def _order(self, table: Table, labels: Array) -> Array:
+    def _order(self, table: CenterTable, labels: Array) -> Array:
         """Classes by radius suit a survey, but put more clusters into each of a wide cohort."""
         order, rows = super()._order(table, labels), self.data.rows
         room = self.data.budget - panel_bytes(rows.n, self.screen)
@@ -290,7 +290,7 @@ class Cohort(SortedAlgorithm):
         radii = guessed_radii(self.team, rows, self.screen, table.exact, labels)
         return order_by_radius(self.team, order, radii)
 
-    def _allocate(self, table: Table, budget: int) -> None:
+    def _allocate(self, table: CenterTable, budget: int) -> None:
         self._budget, self.upper = budget, aligned(self.labels.shape, np.float32)
         self.upper[:] = FAR
 
@@ -308,7 +308,7 @@ class Cohort(SortedAlgorithm):
         )
         return Findings(self.labels, self.upper, self.gaps.view(np.int8), span, quantum, _LEEWAY)
 
-    def _survey(self, table: Table) -> bool:
+    def _survey(self, table: CenterTable) -> bool:
         """Find the first gaps by sketches, if that pays."""
         if not may_pay(self.screen, self.data.rows.n, self.k):
             return False
@@ -322,7 +322,7 @@ class Cohort(SortedAlgorithm):
         self.state, self.anchors = state, drop_anchors(table, self.upper)
         return True
 
-    def _prune(self, table: Table, first_time: bool) -> None:
+    def _prune(self, table: CenterTable, first_time: bool) -> None:
         if first_time:
             if self._survey(table):
                 return

@@ -23,7 +23,6 @@ import numpy as np
 
 from ..arrays import D1, D2, Array, Float32, aligned, ceil_div, round_up
 from ..data.dense import DenseData
-from ..data.screening import take_tally
 from ..kernels.exact.rows import WIDTH, Rows, distance, prefetch_row, read_row, view_rows
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.screening.coding import CodedCenters, encode_center
@@ -39,7 +38,7 @@ from ..kernels.screening.panels import (
     panel_count,
     workspace,
 )
-from ..kernels.screening.screen import FAR, Screen, Table
+from ..kernels.screening.screen import FAR, CenterTable, Screen
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import list_every_center, lower_bound, row_errors, score, upper_bound
 from ..kernels.simd.memory import Lanes, Pointer, append_chosen, at, load, prefetch, stack, store
@@ -47,6 +46,7 @@ from ..kernels.simd.target import LANES
 from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, lane_numbers, least, splat, total
 from ..protocols import Distances
+from ..search.screening import take_tally
 from .base import INWARD, Algorithm
 from .bounds import Bounds, expect_bounds, float_screen, widen
 
@@ -60,7 +60,7 @@ class Geometry(NamedTuple):
     """The centres in screen space. Whatever runs across centres is padded to whole vectors."""
 
     screen: Screen
-    table: Table
+    table: CenterTable
     points: Float32[D2]  # the values of their codes, padded with zeros
     halves: Float32[D2]  # infinite for a centre and itself, and in the padding
     safe_radius: Float32[D1]  # the paper's s: the least of each centre's halves
@@ -93,7 +93,7 @@ def with_travel(lower: float, travel: float) -> np.float32:
 
 @parallel
 def _halve_distances(
-    p: int, worker: int, centers: Panels, table: Table, arena: Arena, halves: Float32[D2]
+    p: int, worker: int, centers: Panels, table: CenterTable, arena: Arena, halves: Float32[D2]
 ) -> None:
     """Step 1, for a panel of centres against those up to its last. The table is symmetric."""
     screen, k = centers.screen, len(table.exact)
@@ -137,7 +137,7 @@ def _measure(geometry: Geometry, code: Pointer, lower: Pointer, c: int) -> Brack
 
 
 @helper
-def _wins_near_call(rows: Rows, table: Table, work: Work, i: int, c: int, own: int) -> bool:
+def _wins_near_call(rows: Rows, table: CenterTable, work: Work, i: int, c: int, own: int) -> bool:
     """Whether ``c`` beats ``own`` by the definition, with a tie to the lower index."""
     read_row(rows, i, work.row)
     theirs = distance(work.row, at(table.exact, c * rows.d), rows.d)

@@ -17,7 +17,6 @@ import numpy as np
 
 from ..arrays import D1, Array, Bool, Float32, ceil_div
 from ..data.dense import DenseData
-from ..data.screening import screen_for, take_tally
 from ..kernels.exact.rows import NATURAL, Rows, distance, prefetch_row, read_row, view_rows
 from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.coding import CodedCenters
@@ -36,7 +35,7 @@ from ..kernels.screening.panels import (
     workspace,
 )
 from ..kernels.screening.ranking import list_rivals
-from ..kernels.screening.screen import FAR, Screen, Table, inward, to_screen
+from ..kernels.screening.screen import FAR, CenterTable, Screen, inward, to_screen
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
     SCORES,
@@ -52,6 +51,7 @@ from ..kernels.simd.memory import Lanes, Pointer, at, load, stack, store
 from ..kernels.simd.target import LANES, SHORT_SUMS
 from ..kernels.simd.vector import minimum, splat
 from ..protocols import Distances
+from ..search.screening import screen_for, take_tally
 from .base import Algorithm, loosen
 from .bounds import Bounds, expect_bounds, float_screen, widen
 
@@ -92,7 +92,7 @@ def _test_bounds(
     worker: int,
     slab: Slab,
     screen: Screen,
-    table: Table,
+    table: CenterTable,
     motion: Motion,
     arena: Arena,
     bounds: Bounds[D1],
@@ -120,7 +120,7 @@ def _test_bounds(
 
 
 @inlined
-def _measure_rivals(panels: Panels, table: Table, work: Work, rivals: int) -> Lanes:
+def _measure_rivals(panels: Panels, table: CenterTable, work: Work, rivals: int) -> Lanes:
     """For each lane, at most the distance to the nearest of its rivals."""
     rows, lengths = panels.rows, stack(LANES, np.float32)
     for lane in range(LANES):
@@ -136,7 +136,7 @@ def _measure_rivals(panels: Panels, table: Table, work: Work, rivals: int) -> La
 
 
 @inlined
-def _second_nearest(panels: Panels, table: Table, panel: Pointer, work: Work) -> Lanes:
+def _second_nearest(panels: Panels, table: CenterTable, panel: Pointer, work: Work) -> Lanes:
     """A lower bound for each lane, from its scores for all centres but the one it has chosen."""
     screen, k = panels.screen, len(table.exact)
     for lane in range(LANES):
@@ -159,7 +159,7 @@ def _rescan(
     worker: int,
     size: int,
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     bounds: Bounds[D1],
 ) -> None:
@@ -218,7 +218,7 @@ class Hamerly(Algorithm):
         self._prune(table, motion)
         return take_tally(self.arena) + Distances(center=between_centers)
 
-    def _prune(self, table: Table, motion: Motion) -> None:
+    def _prune(self, table: CenterTable, motion: Motion) -> None:
         rows = self.data.rows
         size = _BLOCK * self.team.size * max(1, _SLAB_BYTES // (_BLOCK * (rows.row_bytes + 32)))
         for first in range(0, rows.n, size):
@@ -229,7 +229,7 @@ class Hamerly(Algorithm):
                 order = _whole_panels(np.flatnonzero(due)) + np.int32(first)
                 self._compare_with_all(rows, order, table, self.bounds)
 
-    def safe_radii(self, table: Table) -> Array:
+    def safe_radii(self, table: CenterTable) -> Array:
         """Taken as a row, a centre is nearest to itself, so its ``lower`` is twice its s.
 
         If a copy of it wins the tie, then the centre itself is among the others, and s <= 0.
@@ -238,7 +238,9 @@ class Hamerly(Algorithm):
         self._compare_with_all(view_rows(table.exact), NATURAL, table, found)
         return found.lower / 2
 
-    def _compare_with_all(self, rows: Rows, order: Array, table: Table, bounds: Bounds[D1]) -> None:
+    def _compare_with_all(
+        self, rows: Rows, order: Array, table: CenterTable, bounds: Bounds[D1]
+    ) -> None:
         panels = make_panels(self.team, rows, self.screen, order)
         count, cost = panel_count(len(order) or rows.n), panel_cycles(self.screen, self.k)
         tasks, cycles, size = panel_tasks(self.team, count, cost)

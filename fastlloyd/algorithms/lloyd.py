@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from ..data.guessing import label_exactly
-from ..data.screening import fits, panels_of
-from ..data.sketching import may_pay
 from ..kernels.screening.panels import Panels, make_panels
-from ..kernels.screening.screen import Table
+from ..kernels.screening.screen import CenterTable
 from ..kernels.screening.search import label_rows
+from ..search.guessing import label_exactly
+from ..search.screening import fits, panels_of
+from ..search.sketching import may_pay
 from .base import ScreenedAlgorithm
 
 
@@ -20,7 +20,7 @@ class Lloyd(ScreenedAlgorithm):
             self.team, self.data.rows, self.screen, stored=fits(self.data, self.screen)
         )
 
-    def _assign(self, table: Table) -> None:
+    def _assign(self, table: CenterTable) -> None:
         team, rows, screen = self.team, self.data.rows, self.screen
         if not self.passes and may_pay(screen, rows.n, self.k):  # it may well be the only pass
             guesses = self.data.take_hint(self.k)

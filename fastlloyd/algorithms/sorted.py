@@ -6,12 +6,12 @@ Rows of one cluster need much the same centres, so a panel of them can skip the 
 from abc import abstractmethod
 
 from ..arrays import Array
-from ..data.guessing import label_exactly
-from ..data.screening import ROW_CODES, fits
 from ..kernels.exact.grouping import gather
 from ..kernels.screening.ordering import order_by_label
 from ..kernels.screening.panels import Panels, make_panels
-from ..kernels.screening.screen import Table
+from ..kernels.screening.screen import CenterTable
+from ..search.guessing import label_exactly
+from ..search.screening import ROW_CODES, fits
 from .base import ScreenedAlgorithm
 
 
@@ -19,7 +19,7 @@ class SortedAlgorithm(ScreenedAlgorithm):
     panels: Panels
     _bounded = False
 
-    def _assign(self, table: Table) -> None:
+    def _assign(self, table: CenterTable) -> None:
         if self.passes:
             self._prune(table, first_time=not self._bounded)
             self._bounded = True
@@ -31,13 +31,13 @@ class SortedAlgorithm(ScreenedAlgorithm):
             panels = make_panels(self.team, self.data.rows, self.screen)
             self._sort(table, label_exactly(self.team, panels, table, self.arena))
 
-    def _order(self, table: Table, labels: Array) -> Array:
+    def _order(self, table: CenterTable, labels: Array) -> Array:
         """The row in each lane."""
         rows = self.data.rows
         bisect = rows.d <= 64 or rows.n >= 512 * self.k  # small, wide clusters gain too little
         return order_by_label(self.team, rows, labels, table.exact, bisect)
 
-    def _sort(self, table: Table, labels: Array) -> None:
+    def _sort(self, table: CenterTable, labels: Array) -> None:
         team, rows, screen = self.team, self.data.rows, self.screen
         self.order = self._order(table, labels)
         self.labels = gather(team, labels, self.order)
@@ -46,9 +46,9 @@ class SortedAlgorithm(ScreenedAlgorithm):
         self._allocate(table, self.data.budget - self.panels.codes.nbytes)
 
     @abstractmethod
-    def _allocate(self, table: Table, budget: int) -> None:
+    def _allocate(self, table: CenterTable, budget: int) -> None:
         """Make room for the bounds."""
 
     @abstractmethod
-    def _prune(self, table: Table, first_time: bool) -> None:
+    def _prune(self, table: CenterTable, first_time: bool) -> None:
         """The first time there are no bounds, and the labels may be only guesses."""

@@ -14,7 +14,7 @@ from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.screening.labelling import decide
 from ..kernels.screening.ordering import order_points
 from ..kernels.screening.panels import Arena, Panels, open_panel, panel_tasks, want_panel, workspace
-from ..kernels.screening.screen import Table
+from ..kernels.screening.screen import CenterTable
 from ..kernels.screening.search import panel_cycles
 from ..kernels.screening.sweep import (
     NOTHING,
@@ -48,7 +48,7 @@ def _prune(
     worker: int,
     size: int,
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     groups: Groups,
     first_time: bool,
@@ -98,7 +98,7 @@ def _prune(
 class Yinyang(SortedAlgorithm):
     keeps_scores = True
 
-    def _allocate(self, table: Table, budget: int) -> None:
+    def _allocate(self, table: CenterTable, budget: int) -> None:
         """Groups widen as k grows, to keep their bounds within the budget."""
         affordable = max(1, budget // (4 * len(self.labels)))
         size = round_up(ceil_div(self.k, affordable), _LEAST_GROUP)
@@ -108,7 +108,7 @@ class Yinyang(SortedAlgorithm):
         lower = aligned((len(self.labels) // LANES, count, LANES), np.float32)
         self.bounds = Bounds(self.labels, np.zeros(len(self.labels), np.float32), lower)
 
-    def _prune(self, table: Table, first_time: bool) -> None:
+    def _prune(self, table: CenterTable, first_time: bool) -> None:
         groups = self.groups
         edges = np.arange(0, self.k, groups.size)
         np.maximum.reduceat(table.drift[groups.centers], edges, out=groups.drift)

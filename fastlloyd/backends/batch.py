@@ -19,10 +19,10 @@ from ..kernels.exact.rows import ABSENT
 from ..kernels.exact.sums import TOO_WIDE, Sums, make_grid
 from ..kernels.exact.totals import nearest_floats
 from ..kernels.runtime.threads import Team
-from ..kernels.screening.confined import runs_of
-from ..kernels.screening.runs import MOST_COLUMNS, RUN, code_runs, label_runs
+from ..kernels.screening.batch_search import MOST_COLUMNS, RUN, code_runs, label_runs
+from ..kernels.screening.cells import runs_of
 from ..loop.empty import choose_rows
-from ..protocols import ConfinedSearch, Confinement, Distances, Outlier, Partition
+from ..protocols import CellChoices, CellSearch, Distances, Outlier, Partition
 from .dense import DenseSource
 from .local import LocalPartition
 
@@ -33,7 +33,7 @@ _WEIGHT_EXPONENT = 200
 
 
 class RunSearch:
-    """A :class:`ConfinedSearch` of a batch's problems, which can pass over those that are done."""
+    """A :class:`CellSearch` of a batch's problems, which can pass over those that are done."""
 
     def __init__(self, batch: "Batch", centers: Array) -> None:
         self._batch, self._labels = batch, aligned((batch.n,), np.int32)
@@ -100,16 +100,16 @@ class Batch(DenseSource):
         """Whether each problem has a marked row."""
         return np.logical_or.reduceat(marked, self.starts[:-1])
 
-    def confine(self, confinement: Confinement, centers: Array) -> Any:
+    def search_cells(self, within: CellChoices, centers: Array) -> Any:
         narrow = self.d <= NARROW_COLUMNS or centers.size <= NARROW_VALUES * self.count
-        if confinement.cells is self.cells and narrow and self.d <= MOST_COLUMNS:
+        if within.cells is self.cells and narrow and self.d <= MOST_COLUMNS:
             return RunSearch(self, centers)
-        return super().confine(confinement, centers)
+        return super().search_cells(within, centers)
 
     def label_each(self, centers: Array) -> Array:
         """Each row's nearest centre among its own problem's."""
         choices = runs_of(np.full(self.count, len(centers) // self.count))
-        search: ConfinedSearch = self.confine(Confinement(self.cells, choices), centers)
+        search: CellSearch = self.search_cells(CellChoices(self.cells, choices), centers)
         search.assign(centers)
         return search.labels()
 

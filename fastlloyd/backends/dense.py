@@ -17,27 +17,19 @@ from ..arrays import Array
 from ..data.checks import as_choice, check_magnitude
 from ..data.dense import DenseData
 from ..data.memory import check_room
-from ..data.screening import Labeller, rank_rows, screen_for
 from ..data.weights import Weights
 from ..kernels.exact.duplicates import NO_COPIES
 from ..kernels.exact.fingerprints import fingerprints_of, hash_and_measure
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
-from ..kernels.exact.priorities import Entrants
+from ..kernels.exact.priority_sampling import Entrants
 from ..kernels.exact.subspaces import split_columns
 from ..kernels.exact.sums import Sums
-from ..protocols import (
-    REFERENCE,
-    ConfinedSearch,
-    Confinement,
-    Distances,
-    Outlier,
-    Partition,
-    Potential,
-)
+from ..protocols import REFERENCE, CellChoices, CellSearch, Distances, Outlier, Partition, Potential
+from ..search.screening import Labeller, rank_rows, screen_for
 from ..seeding.few import PlainPotential
 from ..seeding.potential import DensePotential
-from .confined import DenseConfinedSearch
+from .cell_search import DenseCellSearch
 from .local import LocalCensus, LocalPartition, LocalSource
 
 #: For so few rows, coding the centres costs more than every exact distance.
@@ -200,8 +192,8 @@ class DenseSource(DenseData, LocalSource):
             data.rows, data.copies = self.original, NO_COPIES
         return nullcontext(DensePartition(data, algorithm, centers))
 
-    def confine(self, confinement: Confinement, centers: Array) -> ConfinedSearch:
-        return DenseConfinedSearch(self, confinement, centers)
+    def search_cells(self, within: CellChoices, centers: Array) -> CellSearch:
+        return DenseCellSearch(self, within, centers)
 
     @cached_property
     def fingerprints(self) -> Array:

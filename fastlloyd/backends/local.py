@@ -12,9 +12,9 @@ from ..data.weights import Weights
 from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, exact_total
 from ..kernels.exact.duplicates import NO_COPIES, Copies
 from ..kernels.exact.grouping import gather, group_sizes
-from ..kernels.exact.lottery import Lottery
-from ..kernels.exact.priorities import FROM_ZERO, Entrants, draw_by_priority
+from ..kernels.exact.priority_sampling import FROM_ZERO, Entrants, draw_by_priority
 from ..kernels.exact.rows import ABSENT
+from ..kernels.exact.weighted_sampling import WeightedSampler
 from ..kernels.runtime.threads import Team
 from ..loop.empty import farthest_first, without_copies
 from ..protocols import Distances, Outlier
@@ -66,13 +66,13 @@ class LocalSource(ABC):
     def rows_with_weight(self, ranks: Array) -> Array:
         return np.flatnonzero(self.weights.values)[ranks] if self.weighted else ranks
 
-    def weight_lottery(self, excluded: Array) -> Lottery:
+    def sampler_by_weight(self, excluded: Array) -> WeightedSampler:
         allowed = np.ones(self.n)
         allowed[excluded] = 0
-        return Lottery(self.team, allowed, self.weights.values)
+        return WeightedSampler(self.team, allowed, self.weights.values)
 
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
-        return self.weight_lottery(excluded).draw(tickets)
+        return self.sampler_by_weight(excluded).draw(tickets)
 
     @abstractmethod
     def _own_distances(self, centers: Array, labels: Array) -> Array: ...
@@ -175,12 +175,14 @@ class LocalPartition(ABC):
             )
         return digits
 
-    def lottery(self, centers: Array) -> Lottery:
+    def sampler(self, centers: Array) -> WeightedSampler:
         source = self._source
-        return Lottery(source.team, self.distances(centers), source.working_weights, source.copies)
+        return WeightedSampler(
+            source.team, self.distances(centers), source.working_weights, source.copies
+        )
 
     def draw(self, centers: Array, tickets: Array) -> Array | None:
-        return self.lottery(centers).draw(tickets)
+        return self.sampler(centers).draw(tickets)
 
     def spent(self) -> Distances:
         spent, self._spent = self._spent, Distances()

@@ -17,11 +17,11 @@ from ..algorithms import ALGORITHMS
 from ..algorithms.base import ScreenedAlgorithm
 from ..arrays import Array, ceil_div
 from ..data.memory import available_memory
-from ..data.screening import screen_for
 from ..kernels.exact.sums import Sums
 from ..kernels.screening.coding import CodedCenters
-from ..protocols import Confinement, Distances, Partition
-from .confined import DenseConfinedSearch, coded_centers
+from ..protocols import CellChoices, Distances, Partition
+from ..search.screening import screen_for
+from .cell_search import DenseCellSearch, coded_centers
 from .dense import DenseSource, SummedPartition
 
 #: The slab at work and the one being read must both stay in the system's cache.
@@ -78,15 +78,15 @@ class SlabbedPartition(SummedPartition):
 
 
 class SlabbedSearch:
-    def __init__(self, data: "SlabbedSource", confinement: Confinement, centers: Array) -> None:
-        self._slabs, self._confinement = data.slabs, confinement
-        self._searches: list[DenseConfinedSearch] = []
+    def __init__(self, data: "SlabbedSource", within: CellChoices, centers: Array) -> None:
+        self._slabs, self._within = data.slabs, within
+        self._searches: list[DenseCellSearch] = []
         self._centers = coded_centers(data, screen_for(data, len(centers), centers), len(centers))
 
-    def _start(self, slab: Slab, centers: Array) -> DenseConfinedSearch:
-        cells, slab.data.coded_centers = self._confinement.cells, self._centers
-        within = self._confinement._replace(cells=None if cells is None else cells[slab.span])
-        return DenseConfinedSearch(slab.data, within, centers)
+    def _start(self, slab: Slab, centers: Array) -> DenseCellSearch:
+        cells, slab.data.coded_centers = self._within.cells, self._centers
+        within = self._within._replace(cells=None if cells is None else cells[slab.span])
+        return DenseCellSearch(slab.data, within, centers)
 
     def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
         spent = Distances()
@@ -120,8 +120,8 @@ class SlabbedSource(DenseSource):
             return super().partition(algorithm, centers)
         return nullcontext(SlabbedPartition(self, method, centers))
 
-    def confine(self, confinement: Confinement, centers: Array) -> SlabbedSearch:
-        return SlabbedSearch(self, confinement, centers)
+    def search_cells(self, within: CellChoices, centers: Array) -> SlabbedSearch:
+        return SlabbedSearch(self, within, centers)
 
     def hint(self, labels: Array, k: int) -> None:
         super().hint(labels, k)

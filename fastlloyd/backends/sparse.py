@@ -30,7 +30,7 @@ from ..kernels.exact.measure import Ranges, column_ranges
 from ..kernels.exact.rows import ABSENT, Rows, view_rows
 from ..kernels.exact.sums import Grid, Sums, make_grid
 from ..kernels.runtime.threads import Team
-from ..protocols import REFERENCE, Confinement, Outlier, Partition, Potential
+from ..protocols import REFERENCE, CellChoices, Outlier, Partition, Potential
 from ..seeding.sparse import SparsePotential
 from .local import LocalPartition, LocalSource
 
@@ -149,7 +149,7 @@ class SparseSource(LocalSource):
     def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
         return nullcontext(SparsePartition(self, algorithm, len(centers)))
 
-    def confine(self, confinement: Confinement, centers: Array) -> NoReturn:
+    def search_cells(self, within: CellChoices, centers: Array) -> NoReturn:
         raise ValueError(_NO_HIERARCHY)
 
     @property

@@ -14,7 +14,7 @@ from ..data.blocks import IN_MEMORY_BYTES, block_rows, blocks_of, collect, map_b
 from ..data.checks import MAX_COLUMNS, as_numbers, check_shape, is_remote, is_sparse
 from ..extras import require
 from ..kernels.exact.rows import DTYPES
-from ..workflows.archive import DAMAGE, read_npz
+from ..model.archive import DAMAGE, read_npz
 from .formats import VECTORS
 from .wording import listed
 

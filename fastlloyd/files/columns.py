@@ -10,9 +10,9 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import LARGEST
 from . import cells, doubts
-from .profiles import Profile, find_decimal, profile_columns
+from .column_stats import Profile, find_decimal, profile_columns
 from .reading import Reading
-from .tables import File, Table
+from .tables import File, TableFiles
 from .wording import listed, numbered
 
 _ONLY_KEPT = "only copied to the output"
@@ -43,7 +43,7 @@ class Plan:
     def width(self) -> int:
         return sum(self.widths.values())
 
-    def kept(self, table: Table) -> Array:
+    def kept(self, table: TableFiles) -> Array:
         return np.concatenate([kept for file in table.files for *_, kept in self._values(file)])
 
     def blocks(self, file: File) -> Iterator[tuple[Array, Array]]:
@@ -65,7 +65,7 @@ class Plan:
 
 def _choose(
     profiles: list[Profile],
-    table: Table,
+    table: TableFiles,
     reading: Reading,
     left_out: dict[str, str],
     found: list[str],
@@ -107,7 +107,7 @@ def _choose(
     return vectors
 
 
-def _about_shards(table: Table, needed: list[str], carried: Sequence[str]) -> Iterator[str]:
+def _about_shards(table: TableFiles, needed: list[str], carried: Sequence[str]) -> Iterator[str]:
     """Every file must have the columns that are needed, and the output one type for each."""
     absent: dict[Path, list[str]] = {}
     for name in needed:
@@ -126,7 +126,7 @@ def _about_shards(table: Table, needed: list[str], carried: Sequence[str]) -> It
             yield str(error)
 
 
-def _candidates(table: Table, reading: Reading) -> tuple[list[str], dict[str, str]]:
+def _candidates(table: TableFiles, reading: Reading) -> tuple[list[str], dict[str, str]]:
     """The columns that the flags leave to cluster on, and why each other one is left out."""
     roles = {file.row_names: "the rows' names" for file in table.filled if file.row_names}
     roles |= dict.fromkeys(reading.exclude, "excluded")
@@ -144,14 +144,14 @@ def _candidates(table: Table, reading: Reading) -> tuple[list[str], dict[str, st
     return names, {n: reasons.get(n, "not asked for") for n in table.types if n not in names}
 
 
-def _plan(table: Table, reading: Reading, used: list[Profile]) -> Plan:
+def _plan(table: TableFiles, reading: Reading, used: list[Profile]) -> Plan:
     kinds = {kind for p in used for kind in table.kinds(p.name) if not cells.is_blank(kind)}
     single = all(str(getattr(kind, "value_type", kind)).endswith("float") for kind in kinds)
     widths, dtype = {p.name: p.width for p in used}, np.float32 if single else np.float64
     return Plan(widths, reading.weight_column, dtype, reading.spherical, reading.drop_missing)
 
 
-def plan_columns(table: Table, reading: Reading) -> tuple[Plan, dict[str, str], Array]:
+def plan_columns(table: TableFiles, reading: Reading) -> tuple[Plan, dict[str, str], Array]:
     """The plan, why each other column is left out, and which rows are complete."""
     found, weight = [*table.doubts], [reading.weight_column] if reading.weight_column else []
     if not len(numbers := table.numbers()):

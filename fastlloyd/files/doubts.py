@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from . import cells
-from .profiles import Profile
-from .tables import Table
+from .column_stats import Profile
+from .tables import TableFiles
 from .wording import listed
 
 #: One unscaled column with this share of the variance would decide the clusters alone.
@@ -94,7 +94,7 @@ def about_others(profile: Profile, beside_vectors: bool) -> str | None:
     return None
 
 
-def about_gaps(needed: list[Profile], table: Table) -> Iterator[str]:
+def about_gaps(needed: list[Profile], table: TableFiles) -> Iterator[str]:
     if gappy := [p for p in needed if p.numbers < p.rows and not table.lacking(p.name)]:
         first, *others = gappy
         index, word = first.stray or (np.concatenate(first.gaps)[0], None)
@@ -107,7 +107,9 @@ def about_gaps(needed: list[Profile], table: Table) -> Iterator[str]:
         )
 
 
-def about_totals(first: Profile, used: list[Profile], kept: Array, table: Table) -> Iterator[str]:
+def about_totals(
+    first: Profile, used: list[Profile], kept: Array, table: TableFiles
+) -> Iterator[str]:
     """A last row that says so, or whose numbers, in half of the columns, add up the others."""
     rows = []
     for profile in used:

@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.blocks import collect
 from ..data.checks import as_weights
-from ..workflows.result import KMeansResult
+from ..model.result import KMeansResult
 from . import arrays, remote
 from .dataset import Dataset
 from .folders import find_files
@@ -57,10 +57,10 @@ def _id_column(table: Any, reading: Reading) -> str | None:
 def _open_table(
     files: list[Path], reading: Reading, scratch: Path | None, on_cluster: bool
 ) -> Dataset:
-    from .columns import plan_columns  # these need Arrow, which arrays do not
-    from .tables import Table
+    from .columns import plan_columns
+    from .tables import TableFiles
 
-    table = Table(files, reading, scratch)
+    table = TableFiles(files, reading, scratch)
     reading = replace(reading, id_column=_id_column(table, reading))
     if not (reading.fitting or reading.columns):
         table.notes.append("The model has no column names, so the table's are taken in order.")

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ..data.checks import as_choice, as_count
 from ..data.tables import is_numbered
-from ..workflows.result import KMeansResult
+from ..model.result import KMeansResult
 
 #: The choices that mean nothing for an array.
 FOR_TABLES = "columns", "include", "exclude", "id_column", "keep_columns", "weight_column"

@@ -94,7 +94,7 @@ def _copy_text(text: TextTable, copy: Path) -> File:
     return File(text.path, copy, types, len(filled), np.flatnonzero(filled), reading, row_names)
 
 
-class Table:
+class TableFiles:
     """The rows of some files, in order, without the empty rows of text files.
 
     Its columns are those of any file that has rows. They need agree only where they are used.

@@ -10,12 +10,12 @@ from .. import plots
 from ..arrays import Array, spread_rows
 from ..backends import local_source, make_team
 from ..data.checks import is_sparse
+from ..model.archive import atomic_file
+from ..model.members import on_host
+from ..model.pairing import result_for
+from ..model.result import KMeansResult
+from ..selection.metrics import distances_apart, silhouette
 from ..version import __version__
-from ..workflows.archive import atomic_file
-from ..workflows.judge import distances_apart, silhouette
-from ..workflows.members import on_host
-from ..workflows.pairing import result_for
-from ..workflows.result import KMeansResult
 from . import page
 from .cards import has_telling_columns, profile_section
 from .examples import examples_section, farthest_section

@@ -9,8 +9,8 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import is_sparse
 from ..loop.empty import farthest_first
-from ..workflows.members import on_host
-from ..workflows.result import KMeansResult
+from ..model.members import on_host
+from ..model.result import KMeansResult
 from .page import coloured, folded, note, section, text
 from .profile import Profile, as_figure
 from .rows import Rows, captions

@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Array
 from ..data.blocks import blocks_of
 from ..data.checks import is_sparse
-from ..workflows.members import nearest_members, on_host
-from ..workflows.pairing import result_for
-from ..workflows.result import KMeansResult
+from ..model.members import nearest_members, on_host
+from ..model.pairing import result_for
+from ..model.result import KMeansResult
 from .rows import Rows, rows_of
 
 #: The values that are kept for each cluster.

@@ -11,8 +11,8 @@ from ..data.containers import NotNumbersError
 from ..data.tables import Table, open_table
 from ..files.dataset import Dataset
 from ..files.wording import listed
-from ..workflows.assignment import addressable_rows
-from ..workflows.result import KMeansResult
+from ..model.assignment import addressable_rows
+from ..model.result import KMeansResult
 
 #: Unless the user chooses, a row is shown by so many of the text columns.
 _SHOWN_BY_DEFAULT = 3
@@ -97,7 +97,7 @@ class FileRows(Rows):
         self._data, self.notes, self.dropped = data, data.notes, data.dropped
         self.source = data.files[0].name if len(data.files) == 1 else f"{len(data.files):,} files"
         if data.table:
-            from ..files.profiles import holds_words
+            from ..files.column_stats import holds_words
 
             self.all_columns = list(data.table.types)
             spare = [

@@ -25,7 +25,7 @@ def _draw_seeds(
     """The rows of further seeds: one for each row of ``tickets``, until every row is a seed."""
     rows = []
     for batch in tickets:
-        if (candidates := potential.lottery.draw(batch)) is None:
+        if (candidates := potential.sampler.draw(batch)) is None:
             break
         contenders = potential.contenders(source.take(candidates))
         best = contenders[0] if len(contenders) == 1 else max(contenders, key=potential.saving)

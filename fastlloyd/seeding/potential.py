@@ -13,13 +13,11 @@ import numpy as np
 
 from ..arrays import D1, D2, D3, Array, Float32, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..data.dense import DenseData
-from ..data.screening import fits, screen_for, spatial_order, take_tally
 from ..kernels.exact.accumulator import DIGITS, accumulators, add_product, exact_total
-from ..kernels.exact.lottery import Lottery, Masses, lower_value
 from ..kernels.exact.measure import row_buffers
 from ..kernels.exact.rows import distance, prefetch_row, read_row, weight_of
+from ..kernels.exact.weighted_sampling import Masses, WeightedSampler, lower_value
 from ..kernels.runtime.compiler import expect, inlined, parallel
-from ..kernels.screening.ahead import clear_queue
 from ..kernels.screening.coding import CodedCenters
 from ..kernels.screening.panels import (
     EXACT,
@@ -35,7 +33,8 @@ from ..kernels.screening.panels import (
     want_panel,
     workspace,
 )
-from ..kernels.screening.screen import FAR, OUTWARD, Table, inward, to_screen
+from ..kernels.screening.prefetch import clear_queue
+from ..kernels.screening.screen import FAR, OUTWARD, CenterTable, inward, to_screen
 from ..kernels.screening.sweep import (
     horizon,
     list_every_center,
@@ -48,6 +47,7 @@ from ..kernels.simd.memory import Lanes, at, load, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import bits, convert, greatest, lowest_bit, maximum, splat, total
 from ..protocols import Distances
+from ..search.screening import fits, screen_for, spatial_order, take_tally
 
 #: Sorting rows into compact panels pays only where pivots can prune.
 PIVOT_COLUMNS, PIVOT_WORK = 64, 1 << 20
@@ -88,7 +88,7 @@ def _bracket(
     size: int,
     panels: Panels,
     pivots: Float32[D2],
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     radii: Radii,
     brackets: Float64[D3],
@@ -154,7 +154,7 @@ def _visit_hits(
     worker: int,
     size: int,
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     radii: Radii,
     masses: Masses,
@@ -251,7 +251,7 @@ class DensePotential:
         self._candidates = CodedCenters(team, screen, trials)
         self._brackets = aligned((team.size, round_up(trials, 4), 2), np.float64)
         self._digits = accumulators(team.size)
-        self.lottery = Lottery(team, np.full(rows.n, UNSEEDED), rows.weights, data.copies)
+        self.sampler = WeightedSampler(team, np.full(rows.n, UNSEEDED), rows.weights, data.copies)
         self._size = max(1, min(groups // (8 * team.size), 2048 // screen.words))
         self._tasks, self._cycles = ceil_div(groups, self._size), rows.n * (screen.words + 4) / 4
         args = self._panels, self._arena, row_buffers(team, rows.d), self._radii, pivoted
@@ -293,7 +293,7 @@ class DensePotential:
             self._candidates.table,
             self._arena,
             self._radii,
-            self.lottery.masses,
+            self.sampler.masses,
             _Visit(t, commit, self._digits),
         )
 

@@ -1,6 +1,6 @@
 """k-means++ in a single call, for a problem too small to repay setting up a screen.
 
-Its sums are rounded. Where that could change a draw it gives up, and the exact lottery takes over.
+Its sums are rounded. Where that could change a draw it gives up, and the exact sampler takes over.
 """
 
 from typing import NamedTuple

@@ -17,7 +17,7 @@ from ..kernels.exact.csr import (
     is_whole,
     padded,
 )
-from ..kernels.exact.lottery import Lottery, Masses, lower_value
+from ..kernels.exact.weighted_sampling import Masses, WeightedSampler, lower_value
 from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.simd.memory import at, load, store
@@ -81,7 +81,7 @@ class SparsePotential:
     def __init__(self, team: Team, rows: Csr, weights: Array, trials: int, first: Array) -> None:
         n, width = len(rows.squares), round_up(trials, 8)
         self._team, self._rows, self._tasks, self._count = team, rows, ceil_div(n, BLOCK), 0
-        self.lottery = Lottery(team, np.full(n, UNSEEDED), weights)
+        self.sampler = WeightedSampler(team, np.full(n, UNSEEDED), weights)
         self._tried = aligned((n, width), np.float64)
         self._by_column = aligned((first.shape[1], width), np.float64, zero=True)
         self.contenders(first)
@@ -100,7 +100,7 @@ class SparsePotential:
             len(self._rows.values) * width,
             self._rows,
             _Candidates(compressed, self._by_column, padded(compressed.squares, width)),
-            self.lottery.masses,
+            self.sampler.masses,
             self._tried,
             savings,
         )
@@ -110,14 +110,14 @@ class SparsePotential:
         return could_be_greatest(totals, totals)
 
     def saving(self, t: int) -> Fraction:
-        before, weights = self.lottery.masses[:2]
-        return self.lottery.total() - exact_dot(
+        before, weights = self.sampler.masses[:2]
+        return self.sampler.total() - exact_dot(
             self._team, weights, np.minimum(before, self._tried[:, t])
         )
 
     def adopt(self, t: int) -> None:
         self._team.run(
-            _adopt, self._tasks, 5 * len(self._tried), self._tried, t, self.lottery.masses
+            _adopt, self._tasks, 5 * len(self._tried), self._tried, t, self.sampler.masses
         )
 
     def distances(self) -> Distances:

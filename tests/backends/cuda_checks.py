@@ -12,7 +12,7 @@ from fastlloyd.arrays import round_up
 from fastlloyd.backends.cuda import device, screen
 from fastlloyd.backends.cuda.potential import CudaPotential
 from fastlloyd.backends.cuda.rows import DeviceRows
-from fastlloyd.backends.cuda.runs import Search
+from fastlloyd.backends.cuda.runs import DeviceSearch
 from fastlloyd.data.weights import Weights, scale_weights
 from fastlloyd.kernels.runtime.threads import Team
 
@@ -125,7 +125,7 @@ def test_squares_are_bracketed_when_one_point_is_far_longer():
 def test_bounds_hold_and_prune(kind):
     X = awkward(kind, 41, 3)
     rows, centers = DeviceRows(X, False), X[-5:].copy()
-    search = Search(Team(1), rows, centers, prune=True)
+    search = DeviceSearch(Team(1), rows, centers, prune=True)
     for _ in range(3):
         search.assign(centers)
         labels, upper, lower = map(device.to_host, search.bounds)
@@ -142,7 +142,7 @@ def test_both_of_hamerlys_further_tests_keep_rows_off_the_screen():
     """A far centre's jump spoils every lower bound, and the near centre's every upper one."""
     X = np.random.default_rng(0).normal(size=(16, 3)) * 0.1
     centers = np.array([[4.0, 0, 0], [0, 10, 0], [0, 0, 50]])
-    search = Search(Team(1), DeviceRows(X, False), centers, prune=True)
+    search = DeviceSearch(Team(1), DeviceRows(X, False), centers, prune=True)
     search.assign(centers)
     centers[0, 0], centers[2, 2] = -4, -50
     spent = search.assign(centers)

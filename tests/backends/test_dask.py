@@ -20,12 +20,12 @@ from unkind import unkind
 import fastlloyd
 from fastlloyd.backends.dask import cluster as placing
 from fastlloyd.backends.dask import distribute
-from fastlloyd.backends.dask.confined import DaskConfinedSearch
+from fastlloyd.backends.dask.cell_search import DaskCellSearch
 from fastlloyd.backends.dask.messages import STALE
 from fastlloyd.backends.dask.shard import Shard
-from fastlloyd.interfaces.cli import main
-from fastlloyd.seeding.hierarchical import neighbours
-from fastlloyd.workflows.checkpoint import Checkpoint
+from fastlloyd.cli import main
+from fastlloyd.fit.checkpoint import Checkpoint
+from fastlloyd.hierarchical import neighbours
 
 X = blobs(3000, 20, dtype=np.float32)
 WEIGHTS = np.random.default_rng(0).random(3000) * (np.arange(3000) > 700)
@@ -88,14 +88,14 @@ def test_tied_and_stuck_rows_give_a_hierarchy_the_same_bits(client, monkeypatch)
 
 
 def test_a_hierarchy_outlives_a_worker_and_starts_exact_lloyd(client, monkeypatch):
-    steps, assign = iter(range(1000)), DaskConfinedSearch.assign
+    steps, assign = iter(range(1000)), DaskCellSearch.assign
 
     def lose_a_worker(*args):
         if next(steps) == 7:
             os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
         return assign(*args)
 
-    monkeypatch.setattr(DaskConfinedSearch, "assign", lose_a_worker)
+    monkeypatch.setattr(DaskCellSearch, "assign", lose_a_worker)
     same_fit(
         UNEVEN, init="hierarchical", sample_weight=WEIGHTS, train_size=2000, algorithm="cohort"
     )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from fastlloyd.interfaces.cli import main
+from fastlloyd.cli import main
 
 
 class Ran(NamedTuple):

@@ -81,7 +81,7 @@ def test_an_absurd_header_allocates_nothing(cli):
 
 @pytest.mark.parametrize("name", [*FORMATS, "a.parquet", "model.npz"])
 def test_damaged_files_give_one_line_or_a_result(tmp_path, monkeypatch, capsys, name):
-    from fastlloyd.interfaces.cli import main
+    from fastlloyd.cli import main
 
     monkeypatch.chdir(tmp_path)
     command = ["fit", name, "-k", "2", "--no-report"]

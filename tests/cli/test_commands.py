@@ -67,8 +67,8 @@ def test_an_unwritable_folder_is_found_before_the_data_is_read(cli):
 
 KILLED = """
 import os, signal, sys
-from fastlloyd.interfaces.cli import main
-from fastlloyd.workflows.checkpoint import Checkpoint
+from fastlloyd.cli import main
+from fastlloyd.fit.checkpoint import Checkpoint
 write, count = Checkpoint.write, iter(range(int(sys.argv[1]), 0, -1))
 def write_and_die(self):
     write(self)
@@ -129,10 +129,7 @@ def test_the_readmes_example(cli):
 
 
 def test_compiling_is_announced_once(tmp_path):
-    code = (
-        "import sys; from fastlloyd.interfaces.cli import main; sys.stderr = sys.stdout; "
-        "main(sys.argv[1:])"
-    )
+    code = "import sys; from fastlloyd.cli import main; sys.stderr = sys.stdout; main(sys.argv[1:])"
     fastlloyd.kmeans(X, 2).save("m.npz")
     np.save("few.npy", X[:2])
     for notices in (1, 0):
@@ -151,8 +148,8 @@ def test_compiling_is_announced_once(tmp_path):
 
 PAUSED = """
 import sys
-from fastlloyd.interfaces.cli import main
-from fastlloyd.workflows.checkpoint import Checkpoint
+from fastlloyd.cli import main
+from fastlloyd.fit.checkpoint import Checkpoint
 write = Checkpoint.write
 def write_and_wait(self):
     write(self)
@@ -183,7 +180,7 @@ def test_a_folder_in_use_is_refused_and_a_killed_runs_drafts_are_cleared(cli):
 
 LIMITED = """
 import resource, sys
-from fastlloyd.interfaces.cli import main
+from fastlloyd.cli import main
 assert main([*sys.argv[1:], "--out", "unlimited"]) == 0
 for size in (100, 3000, 20_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

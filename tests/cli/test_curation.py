@@ -155,7 +155,7 @@ def test_shards_are_never_in_memory_together(cli, monkeypatch):
     cli("fit shards/0.parquet -k 20 --out model")
     monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 1 << 20)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 1 << 17)
-    monkeypatch.setattr("fastlloyd.workflows.near_duplicates.available_memory", lambda: 4 << 20)
+    monkeypatch.setattr("fastlloyd.curation.near_duplicates.available_memory", lambda: 4 << 20)
     command = "-n 50 --threshold 0.2 --keep-columns vector --threads 1 --force --out o"
     cli(f"sample model shards/0.parquet {command}")  # compiles
     tracemalloc.start()

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from support import blobs
 
-from fastlloyd.interfaces.cli import main
-from fastlloyd.interfaces.cli.publish import OutputError, staged
+from fastlloyd.cli import main
+from fastlloyd.cli.publish import OutputError, staged
 
 
 @pytest.fixture(autouse=True)

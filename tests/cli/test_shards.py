@@ -79,7 +79,7 @@ def test_a_struct_gets_the_fields_of_every_shard(cli):
 @pytest.mark.parametrize("flag", ["--keep-columns", "--id-column"])
 def test_what_cannot_be_written_is_refused_first(cli, monkeypatch, first, second, flags, flag):
     shards(first, second)
-    monkeypatch.setattr("fastlloyd.interfaces.cli.fit.fit", None)
+    monkeypatch.setattr("fastlloyd.cli.fit.fit", None)
     assert "column 'm' cannot be" in cli(f"{FIT} --columns v {flag} m {flags}", expect=2).errors
 
 

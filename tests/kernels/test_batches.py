@@ -9,6 +9,7 @@ from support import AWKWARD, awkward
 
 from fastlloyd.backends.batch import Batch
 from fastlloyd.backends.dense import DenseSource
+from fastlloyd.batched.mersenne_twister import make_generators, next_ticket
 from fastlloyd.data.problems import stacked
 from fastlloyd.data.weights import Weights
 from fastlloyd.kernels.exact.accumulator import accumulators, add_by_label, exact_total
@@ -16,9 +17,8 @@ from fastlloyd.kernels.exact.across import block_distances
 from fastlloyd.kernels.exact.measure import all_distances
 from fastlloyd.kernels.exact.rows import ABSENT, view_rows
 from fastlloyd.kernels.exact.totals import are_lower, nearest_floats
-from fastlloyd.kernels.exact.twister import make_generators, next_ticket
 from fastlloyd.kernels.runtime.threads import Team
-from fastlloyd.kernels.screening import runs
+from fastlloyd.kernels.screening import batch_search as runs
 from fastlloyd.kernels.simd.memory import at, store
 from fastlloyd.kernels.simd.target import LANES
 from fastlloyd.seeding.small import seed_small

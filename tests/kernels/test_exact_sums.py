@@ -15,10 +15,10 @@ from fastlloyd.kernels.exact.accumulator import (
     exact_dot,
     rounded_totals,
 )
-from fastlloyd.kernels.exact.lottery import Lottery
 from fastlloyd.kernels.exact.parcels import Parcel, pack, unpack
 from fastlloyd.kernels.exact.rows import ABSENT
 from fastlloyd.kernels.exact.sums import Sums
+from fastlloyd.kernels.exact.weighted_sampling import WeightedSampler
 from fastlloyd.kernels.runtime.threads import Team
 
 
@@ -115,7 +115,7 @@ def test_tickets_on_the_edge_between_two_rows(weighted, scale):
     edges = (np.cumsum(masses) / masses.sum()).astype(float)
     tickets = np.concatenate(([0], edges, np.nextafter(edges, 0), np.nextafter(edges, 1)))
     tickets = tickets[tickets < 1]
-    assert Lottery(Team(2), values, weights).draw(tickets).tolist() == [
+    assert WeightedSampler(Team(2), values, weights).draw(tickets).tolist() == [
         oracle.winner(masses, t) for t in tickets
     ]
 
@@ -125,12 +125,14 @@ def test_tickets_among_a_few_rows():
         masses = oracle.exact(values) * oracle.exact(weights)
         tickets = (np.cumsum(masses)[:2] / masses.sum()).astype(float)
         expected = [oracle.winner(masses, ticket) for ticket in tickets]
-        assert Lottery(Team(1), values, weights).draw(tickets).tolist() == expected
+        assert WeightedSampler(Team(1), values, weights).draw(tickets).tolist() == expected
 
 
 def test_many_rows_too_light_to_count():
     values = np.concatenate((np.full(50_000, 0.9 * 2.0**-60), [1.0]))
-    assert Lottery(Team(1), values, ABSENT).draw(np.array([20_000.5 * 0.9 * 2.0**-60])) == [20_000]
+    assert WeightedSampler(Team(1), values, ABSENT).draw(np.array([20_000.5 * 0.9 * 2.0**-60])) == [
+        20_000
+    ]
 
 
 def exact_sums(sums):

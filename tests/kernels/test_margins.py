@@ -14,7 +14,6 @@ from fastlloyd.algorithms.bounds import widen
 from fastlloyd.algorithms.cohort import Cohort
 from fastlloyd.algorithms.hamerly import Hamerly
 from fastlloyd.backends import local_source
-from fastlloyd.data.screening import Labeller, screen_for, take_tally
 from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime.threads import Team
 from fastlloyd.kernels.screening import sweep
@@ -35,6 +34,7 @@ from fastlloyd.kernels.simd.memory import at, load, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, LANES, ROW_BIAS
 from fastlloyd.kernels.simd.tile import ERROR, OFFSET, SCALE
 from fastlloyd.kernels.simd.vector import bits
+from fastlloyd.search.screening import Labeller, screen_for, take_tally
 from fastlloyd.seeding.potential import BRACKET_MARGIN, DensePotential, could_be_greatest
 
 TEAM = Team(1)

@@ -7,10 +7,10 @@ from support import AWKWARD, assert_same, awkward, blobs
 from test_margins import bounds_of, dense, needs_bytes
 
 import fastlloyd
-from fastlloyd.data import sketching
-from fastlloyd.data.screening import mirrors_for, screen_for
 from fastlloyd.kernels.screening.screen import FAR, covers, mirrored_screen, reflected
 from fastlloyd.kernels.simd.target import LANES
+from fastlloyd.search import sketching
+from fastlloyd.search.screening import mirrors_for, screen_for
 
 pytestmark = needs_bytes
 
@@ -50,7 +50,7 @@ def test_a_row_that_mirrors_gather_into_one_column_is_ordinary_where_it_is_cover
 def test_the_answer_is_that_of_plain_lloyd(options, monkeypatch):
     X, options = far_groups(3), {"random_state": 0, "max_iter": 3, **options}
     result = fastlloyd.kmeans(X, 128, verify=True, **options)
-    monkeypatch.setattr("fastlloyd.data.screening._MIRRORED_PAIRS", np.inf)
+    monkeypatch.setattr("fastlloyd.search.screening._MIRRORED_PAIRS", np.inf)
     assert_same(result, fastlloyd.kmeans(X, 128, **options))
 
 

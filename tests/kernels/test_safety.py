@@ -13,10 +13,10 @@ from fastlloyd.arrays import aligned
 from fastlloyd.backends import local_source
 from fastlloyd.kernels.exact.accumulator import exact_dot
 from fastlloyd.kernels.exact.grouping import scatter
-from fastlloyd.kernels.exact.lottery import Lottery
 from fastlloyd.kernels.exact.measure import all_distances, own_distances
 from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.exact.sums import Sums
+from fastlloyd.kernels.exact.weighted_sampling import WeightedSampler
 from fastlloyd.kernels.runtime.threads import Team
 from fastlloyd.kernels.simd.memory import at, load, load_first, store
 from fastlloyd.kernels.simd.vector import splat, total
@@ -54,7 +54,7 @@ def test_shapes_that_do_not_fit_are_refused():
         lambda: all_distances(team, view_rows(X, weights=np.ones(49)), X),
         lambda: exact_dot(team, np.ones(4), np.ones(5)),
         lambda: scatter(team, labels[:49], labels, 50),
-        lambda: Lottery(team, np.ones(5), np.ones(4)).draw([0.5]),
+        lambda: WeightedSampler(team, np.ones(5), np.ones(4)).draw([0.5]),
         lambda: sums.follow(rows, labels[:49]),
         lambda: sums.follow(view_rows(blobs(50, 30)), labels),
         lambda: sums.add(np.array([2]), X[:1], np.ones(1)),

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 import fastlloyd
 from fastlloyd.algorithms.cohort import Cohort
 from fastlloyd.backends import local_source
-from fastlloyd.data import guessing, sketching
 from fastlloyd.kernels.exact.rows import view_rows
 from fastlloyd.kernels.runtime import limits
 from fastlloyd.kernels.runtime.threads import Team
@@ -24,6 +23,7 @@ from fastlloyd.kernels.screening.survey import labels_only
 from fastlloyd.kernels.simd.memory import at, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, CENTER_LEVELS, LANES, ROW_BIAS, SHORT_SUMS, STEP
 from fastlloyd.kernels.simd.vector import greatest, splat
+from fastlloyd.search import guessing, sketching
 
 pytestmark = pytest.mark.skipif(not BYTE_DOT, reason="this CPU has no byte dot product")
 TEAM = Team(1)

@@ -12,7 +12,7 @@ import numpy as np
 from ...arrays import Array
 from ...data.weights import Weights
 from ...kernels.exact.accumulator import exact_dot
-from ...kernels.exact.lottery import Lottery
+from ...kernels.exact.weighted_sampling import WeightedSampler
 from ...kernels.runtime.threads import Team
 from ...protocols import Distances
 from ...seeding.potential import could_be_greatest
@@ -65,12 +65,12 @@ def try_candidates(
 
 
 class CudaPotential:
-    """k-means++'s state, starting from the seed ``first``. The lottery is on the host."""
+    """k-means++'s state, starting from the seed ``first``. The sampler is on the host."""
 
     def __init__(self, team: Team, rows: DeviceRows, weights: Weights, first: Array) -> None:
         self._team, self._rows, self._gain = team, rows, rows.gain_for(first)
         self._weights, self._closest = rows.send_weights(weights), rows.measure(first, None)
-        self.lottery = Lottery(team, to_host(self._closest), weights.values)
+        self.sampler = WeightedSampler(team, to_host(self._closest), weights.values)
         self._spent = Distances(exact=rows.n)
 
     def contenders(self, candidates: Array) -> list[int]:
@@ -97,13 +97,13 @@ class CudaPotential:
         return to_host(rows), to_host(self._tried[t][rows])
 
     def saving(self, t: int) -> Fraction:
-        (rows, after), masses = self._improved(t), self.lottery.masses
+        (rows, after), masses = self._improved(t), self.sampler.masses
         weights = masses.weights[rows] if len(masses.weights) else masses.weights
         before = exact_dot(self._team, weights, masses.values[rows])
         return before - exact_dot(self._team, weights, after)
 
     def adopt(self, t: int) -> None:
-        self.lottery.lower(*self._improved(t))
+        self.sampler.lower(*self._improved(t))
         self._closest = self._tried[t].copy()
 
     def distances(self) -> Distances:

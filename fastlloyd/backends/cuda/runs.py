@@ -27,7 +27,7 @@ from .rows import Block, DeviceRows
 from .screen import Coded
 
 
-class Search:
+class DeviceSearch:
     """Each row's label. With ``prune``, this is the algorithm of ``algorithms/hamerly.py``."""
 
     def __init__(self, team: Team, rows: DeviceRows, centers: Array, prune: bool) -> None:
@@ -135,7 +135,7 @@ class DeviceSums:
 class CudaPartition(LocalPartition):
     def __init__(self, source: LocalSource, rows: DeviceRows, centers: Array, prune: bool) -> None:
         super().__init__(source, len(centers))
-        self._rows, self.search = rows, Search(source.team, rows, centers, prune)
+        self._rows, self.search = rows, DeviceSearch(source.team, rows, centers, prune)
         self._sums = DeviceSums(
             Sums(source.team, rows.grid_for(source.weights), self.k, rows.d), rows, source.weights
         )

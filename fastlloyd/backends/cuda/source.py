@@ -17,14 +17,14 @@ from ...kernels.exact.fingerprints import LOW_32, column_keys
 from ...kernels.exact.rows import ABSENT
 from ...kernels.exact.sums import Grid, Sums
 from ...kernels.runtime.threads import Team
-from ...protocols import REFERENCE, Confinement, Partition, Potential
+from ...protocols import REFERENCE, CellChoices, Partition, Potential
 from ..dense import DenseSource
 from ..local import LocalSource
-from .confined import CudaConfinedSearch
+from .cell_search import CudaCellSearch
 from .device import adopt, arrays, to_host
 from .potential import CudaPotential
 from .rows import DeviceRows
-from .runs import CudaPartition, DeviceSums, Search
+from .runs import CudaPartition, DeviceSearch, DeviceSums
 
 
 class CudaSource(LocalSource):
@@ -76,8 +76,8 @@ class CudaSource(LocalSource):
     def grid(self) -> Grid:
         return self.rows.grid_for(self.weights)
 
-    def confine(self, confinement: Confinement, centers: Array) -> CudaConfinedSearch:
-        return CudaConfinedSearch(self.rows, self.weights, confinement)
+    def search_cells(self, within: CellChoices, centers: Array) -> CudaCellSearch:
+        return CudaCellSearch(self.rows, self.weights, within)
 
     @cached_property
     def fingerprints(self) -> Array:
@@ -99,7 +99,7 @@ class CudaSource(LocalSource):
 
     def _search(self, centers: Array) -> Any:
         check_magnitude(self.magnitude, "X and the centres", centers)
-        search = Search(self.team, self.rows, centers, prune=False)
+        search = DeviceSearch(self.team, self.rows, centers, prune=False)
         search.assign(centers)
         return search.labels
 

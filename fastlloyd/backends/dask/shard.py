@@ -16,10 +16,10 @@ import numpy as np
 from ...arrays import Array
 from ...data.checks import as_matrix, as_numbers, as_weights
 from ...data.weights import Weights, scale_weights
-from ...kernels.exact.lottery import Lottery
 from ...kernels.exact.parcels import pack
 from ...kernels.exact.rows import ABSENT
 from ...kernels.exact.stacked import Stacked
+from ...kernels.exact.weighted_sampling import WeightedSampler
 from ...kernels.runtime.threads import Team
 from ...protocols import Distances, Outlier
 from ...seeding.potential import DensePotential
@@ -200,26 +200,26 @@ class Shard:
     def seeding_distances(self) -> Distances:
         return self._state.distances() if isinstance(self._state, DensePotential) else Distances()
 
-    def lottery_by_weight(self, excluded: Array) -> Lottery:
-        return self.source.weight_lottery(self._places(excluded))
+    def sampler_by_weight(self, excluded: Array) -> WeightedSampler:
+        return self.source.sampler_by_weight(self._places(excluded))
 
-    def even_lottery(self) -> Lottery:
+    def even_sampler(self) -> WeightedSampler:
         """Among the rows that have weight."""
-        return Lottery(self.source.team, np.sign(self.source.weights.values), ABSENT)
+        return WeightedSampler(self.source.team, np.sign(self.source.weights.values), ABSENT)
 
-    def lottery_by_seeds(self, stamp: Stamp, newest: Array) -> Lottery:
-        return self._potential(stamp, newest).lottery
+    def sampler_by_seeds(self, stamp: Stamp, newest: Array) -> WeightedSampler:
+        return self._potential(stamp, newest).sampler
 
-    def lottery_by_centers(self, stamp: Stamp, centers: Array) -> Lottery:
-        return self._partition(stamp).lottery(centers)
+    def sampler_by_centers(self, stamp: Stamp, centers: Array) -> WeightedSampler:
+        return self._partition(stamp).sampler(centers)
 
-    def masses(self, lottery: Method, *args: Any) -> list[Fraction]:
-        """Each piece's total in one of the lotteries above."""
-        return lottery(self, *args).totals(self.X.edges)
+    def masses(self, sampler: Method, *args: Any) -> list[Fraction]:
+        """Each piece's total in one of the samplers above."""
+        return sampler(self, *args).totals(self.X.edges)
 
-    def draw(self, lottery: Method, *args: Any) -> Any:
+    def draw(self, sampler: Method, *args: Any) -> Any:
         """The tickets are the last argument, as each shard has its own."""
-        return self.rows_at(lottery(self, *args[:-1]).draw(args[-1]))
+        return self.rows_at(sampler(self, *args[:-1]).draw(args[-1]))
 
 
 def _as_block(part: Any, columns: list[Any] | None, first: int) -> Array:

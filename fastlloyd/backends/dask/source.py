@@ -21,10 +21,10 @@ from ...kernels.exact.parcels import unpack
 from ...kernels.exact.sums import Grid, Sums, make_grid
 from ...kernels.runtime.threads import Team
 from ...loop.empty import without_copies
-from ...protocols import REFERENCE, Confinement, Distances, Outlier, Partition, Potential
+from ...protocols import REFERENCE, CellChoices, Distances, Outlier, Partition, Potential
 from ..dense import DensePartition, DenseSource, move_centers
+from .cell_search import DaskCellSearch, DaskCensus, give_hint, interleave
 from .cluster import Cluster
-from .confined import DaskCensus, DaskConfinedSearch, give_hint, interleave
 from .distribute import as_dask_array, distribute
 from .messages import (
     Held,
@@ -39,9 +39,9 @@ from .messages import (
 from .shard import Shard
 
 
-def _draw(cluster: Cluster, tickets: Array, lottery: Method, *args: Any) -> Array | None:
+def _draw(cluster: Cluster, tickets: Array, sampler: Method, *args: Any) -> Array | None:
     """A ticket picks its piece by exact running totals, and goes on as a fraction of its shard."""
-    owners, masses = cluster.layout.owners.tolist(), cluster.ask_each(Shard.masses, lottery, *args)
+    owners, masses = cluster.layout.owners.tolist(), cluster.ask_each(Shard.masses, sampler, *args)
     totals, unread = [Fraction()] * len(masses), list(map(iter, masses))
     ends, own_ends, shares = [Fraction()], [], dict[int, dict[int, Fraction]]()
     for shard in owners:
@@ -59,7 +59,7 @@ def _draw(cluster: Cluster, tickets: Array, lottery: Method, *args: Any) -> Arra
     own = {number: (list(share.values()),) for number, share in shares.items()}
     winners = np.empty(len(tickets), np.int64)
     winners[list(chain(*shares.values()))] = np.concatenate(
-        cluster.ask_each(Shard.draw, lottery, *args, own=own)
+        cluster.ask_each(Shard.draw, sampler, *args, own=own)
     )
     return winners
 
@@ -68,11 +68,11 @@ class DaskPotential:
     def __init__(self, cluster: Cluster, k: int, trials: int, first: Array) -> None:
         self._cluster, self._seeds = cluster, np.repeat(first, k, axis=0)
         self._stamp = Stamp(uuid.uuid4().bytes, 1, (k, trials), self._seeds[:1])
-        self.lottery = self
+        self.sampler = self
 
     def draw(self, tickets: Array) -> Array | None:
         newest = self._seeds[self._stamp.step - 1]
-        return _draw(self._cluster, tickets, Shard.lottery_by_seeds, self._stamp, newest)
+        return _draw(self._cluster, tickets, Shard.sampler_by_seeds, self._stamp, newest)
 
     def contenders(self, candidates: Array) -> list[int]:
         self._candidates = candidates
@@ -156,7 +156,7 @@ class DaskPartition:
         return self._total(DensePartition.errors, centers, None)
 
     def draw(self, centers: Array, tickets: Array) -> Array | None:
-        return _draw(self._cluster, tickets, Shard.lottery_by_centers, self._stamp, centers)
+        return _draw(self._cluster, tickets, Shard.sampler_by_centers, self._stamp, centers)
 
     def labels(self) -> list[Any]:
         self._spent += self._cluster.ask(
@@ -223,17 +223,17 @@ class DaskSource:
     def n_with_weight(self) -> int:
         if not self.weighted:
             return self.n
-        return int(sum(chain(*self.cluster.ask_each(Shard.masses, Shard.even_lottery))))
+        return int(sum(chain(*self.cluster.ask_each(Shard.masses, Shard.even_sampler))))
 
     def rows_with_weight(self, ranks: Array) -> Array:
         if self.n_with_weight == self.n:
             return ranks
-        rows = _draw(self.cluster, (ranks + 0.5) / self.n_with_weight, Shard.even_lottery)
+        rows = _draw(self.cluster, (ranks + 0.5) / self.n_with_weight, Shard.even_sampler)
         assert rows is not None  # some row has weight
         return rows
 
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
-        return _draw(self.cluster, tickets, Shard.lottery_by_weight, excluded)
+        return _draw(self.cluster, tickets, Shard.sampler_by_weight, excluded)
 
     def prepare(self, algorithm: str, k: int, max_iter: int) -> str:
         """With "auto", each shard chooses for itself."""
@@ -255,8 +255,8 @@ class DaskSource:
     def grid(self) -> Grid:
         return self.cluster.whole.grid()
 
-    def confine(self, confinement: Confinement, centers: Array) -> DaskConfinedSearch:
-        return DaskConfinedSearch(self.cluster, confinement)
+    def search_cells(self, within: CellChoices, centers: Array) -> DaskCellSearch:
+        return DaskCellSearch(self.cluster, within)
 
     def distinct(self) -> "DaskSource":
         return self

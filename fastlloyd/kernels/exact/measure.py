@@ -46,19 +46,19 @@ class Ranges(NamedTuple):
         return np.maximum(-self.low, self.high)
 
 
-class Table(NamedTuple):
+class FloatMatrix(NamedTuple):
     """A matrix of either type, for a kernel that compiles once. The other has no rows."""
 
     doubles: Float64[D2]
     singles: Float32[D2]
 
 
-def _table(values: Array) -> Table:
+def _table(values: Array) -> FloatMatrix:
     doubles, singles = (
         values if values.dtype == kind else np.empty((0, 0), kind)
         for kind in (np.float64, np.float32)
     )
-    return Table(doubles, singles)
+    return FloatMatrix(doubles, singles)
 
 
 def row_buffers(team: Team, d: int, each: int = 1) -> Array:
@@ -94,7 +94,7 @@ def _widen(row: Pointer, d: int, state: Pointer, width: int, layout: Any) -> Non
 
 @parallel
 def _scan(
-    task: int, worker: int, rows: Rows, size: int, buffers: Float64[D3], state: Table
+    task: int, worker: int, rows: Rows, size: int, buffers: Float64[D3], state: FloatMatrix
 ) -> None:
     singles, doubles = state.singles, state.doubles
     expect_rows(rows)
@@ -186,7 +186,7 @@ def _to_every_center(
     centers: Float64[D2],
     buffers: Float64[D3],
     roots: bool,
-    out: Table,
+    out: FloatMatrix,
 ) -> None:
     k, (each, width) = len(centers), buffers.shape[1:]
     expect_rows(rows)

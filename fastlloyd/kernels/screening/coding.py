@@ -18,7 +18,7 @@ from ..exact.rows import (
 )
 from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
-from ..simd.dots import SHORT_MOST, STINT_COLUMNS, sums_by_half
+from ..simd.dots import INT16_BLOCK_COLUMNS, SHORT_MOST, sums_by_half
 from ..simd.memory import Lanes, Pointer, at, copy_bytes, load, load_first, pointer, store
 from ..simd.target import CENTER_LEVELS, ROW_BIAS, SHORT_SUMS
 from ..simd.tile import ERROR, NORM, OFFSET, SCALE, WIDE
@@ -35,9 +35,19 @@ from ..simd.vector import (
     total,
     where,
 )
-from .screen import CLAMP, FAR, FLOOR, NORM_SHRINK, ORDINARY, ROUNDING, Screen, Table, to_screen
+from .screen import (
+    CLAMP,
+    FAR,
+    FLOOR,
+    NORM_SHRINK,
+    ORDINARY,
+    ROUNDING,
+    CenterTable,
+    Screen,
+    to_screen,
+)
 
-#: Rounding the 32 values of half a stint adds at most sqrt(32) / 2 steps to their length.
+#: Rounding the 32 values of half an int16 block adds at most sqrt(32) / 2 steps to their length.
 ROUNDING_STEPS = 3
 
 
@@ -91,11 +101,11 @@ def _stage(screen: Screen, x: Pointer, code: Pointer, stride: int) -> tuple[floa
 
 @inlined
 def _longest_half(screen: Screen, x: Pointer) -> float:
-    """The greatest length of the staged values in half a stint."""
+    """The greatest length of the staged values in half an int16 block."""
     most = splat(np.float32(0), 2)
-    for first in range(0, screen.d, STINT_COLUMNS):
+    for first in range(0, screen.d, INT16_BLOCK_COLUMNS):
         squares = splat(np.float32(0), WIDTH)
-        for j in range(first, min(first + STINT_COLUMNS, screen.d), WIDTH):
+        for j in range(first, min(first + INT16_BLOCK_COLUMNS, screen.d), WIDTH):
             value = load(pointer(x, np.float32), j, WIDTH)
             squares += value * value
         most = maximum(most, sums_by_half(squares))
@@ -106,13 +116,13 @@ def _longest_half(screen: Screen, x: Pointer) -> float:
 def _fit_step(screen: Screen, x: Pointer, peak: float, is_row: bool) -> np.float32:
     """The finest at which nothing overflows in the tile.
 
-    In half a stint, a row's and a centre's lengths multiply to at most ``SHORT_MOST``. By Cauchy
-    and Schwarz, the sum of their products is no more.
+    In half an int16 block, a row's and a centre's lengths multiply to at most ``SHORT_MOST``. By
+    Cauchy and Schwarz, the sum of their products is no more.
     """
     step = (
         screen.step if is_row and screen.step else float(peak) / (127 if is_row else CENTER_LEVELS)
     )
-    if SHORT_SUMS and screen.stints:
+    if SHORT_SUMS and screen.int16_blocks:
         longest = screen.longest if is_row else SHORT_MOST / screen.longest
         step = max(step, _longest_half(screen, x) / (longest - ROUNDING_STEPS))
     return np.float32(max(step, 2.0**-60))
@@ -120,15 +130,15 @@ def _fit_step(screen: Screen, x: Pointer, peak: float, is_row: bool) -> np.float
 
 @inlined
 def _write_offsets(screen: Screen, x: Pointer, code: Pointer) -> None:
-    """What takes the rows' biases out of a centre's products: in all, or in each half stint."""
+    """What takes the rows' biases out of a centre's products: in all, or by half int16 block."""
     words, levels = pointer(code, np.int32), pointer(x, np.int8)
     words[OFFSET] = 0
-    for first in range(0, screen.d, STINT_COLUMNS):
+    for first in range(0, screen.d, INT16_BLOCK_COLUMNS):
         offsets = splat(np.int32(0), WIDTH)
-        for j in range(first, min(first + STINT_COLUMNS, screen.d), WIDTH):
+        for j in range(first, min(first + INT16_BLOCK_COLUMNS, screen.d), WIDTH):
             offsets -= convert(load(levels, j, WIDTH), np.int32) * load(screen.biases, j, WIDTH)
-        if SHORT_SUMS and screen.stints:
-            place = screen.header - screen.stints + first // STINT_COLUMNS
+        if SHORT_SUMS and screen.int16_blocks:
+            place = screen.header - screen.int16_blocks + first // INT16_BLOCK_COLUMNS
             store(pointer(code, np.int16), 2 * place, convert(sums_by_half(offsets), np.int16))
         else:
             words[OFFSET] += total(offsets)
@@ -188,12 +198,12 @@ def _encode(screen: Screen, x: Pointer, is_row: bool, code: Pointer, stride: int
 
 @helper
 def _copy_row(screen: Screen, row: Pointer, x: Pointer, code: Pointer, stride: int) -> bool:
-    """Code a verbatim row, which loses nothing. Returns false if it is too long for its stints."""
+    """Code a verbatim row, which loses nothing. Returns false if too long for int16 blocks."""
     d, norm, longest = screen.d, 0, splat(np.int32(0), 2)
     flip = ROW_BIAS ^ (128 if screen.verbatim == UINT8 else 0)
-    for first in range(0, d, STINT_COLUMNS):
+    for first in range(0, d, INT16_BLOCK_COLUMNS):
         squares = splat(np.int32(0), WIDTH)
-        for j in range(first, min(first + STINT_COLUMNS, d), WIDTH):
+        for j in range(first, min(first + INT16_BLOCK_COLUMNS, d), WIDTH):
             stored = load_first(row, j, d - j, WIDTH) ^ flip
             store(pointer(x, np.uint8), j, stored)
             levels = convert(stored if ROW_BIAS else reinterpret(stored, np.int8), np.int32)
@@ -206,7 +216,7 @@ def _copy_row(screen: Screen, row: Pointer, x: Pointer, code: Pointer, stride: i
     code[ERROR * stride] = math.sqrt(norm) * screen.step * ROUNDING + FLOOR
     code[SCALE * stride], code[NORM * stride] = screen.step, screen.step**2 * norm * NORM_SHRINK
     _write_words(screen, x, code, stride)
-    return not screen.stints or greatest(longest) <= screen.longest**2
+    return not screen.int16_blocks or greatest(longest) <= screen.longest**2
 
 
 @inlined
@@ -275,7 +285,7 @@ def _update(
     worker: int,
     size: int,
     screen: Screen,
-    table: Table,
+    table: CenterTable,
     centers: Float64[D2],
     first_time: bool,
     errors: Float32[D2],
@@ -325,7 +335,7 @@ def _find_worst(errors: Float32[D2], worst: Float32[D1]) -> None:
 
 
 class CodedCenters:
-    """A :class:`Table` that follows the centres, recoding those that move."""
+    """A :class:`CenterTable` that follows the centres, recoding those that move."""
 
     def __init__(self, team: Team, screen: Screen, k: int) -> None:
         self.team, self.screen = team, screen
@@ -333,12 +343,12 @@ class CodedCenters:
         drift = np.zeros(round_up(k, 16), np.float32)
         remainders = aligned((k if screen.step else 0, screen.words), np.float32)
         exact = aligned((k, screen.d), np.float64)
-        self.table = Table(exact, codes, remainders, drift, np.zeros(2, np.float32))
-        self._errors = np.zeros((round_up(k, 8), 2), np.float32)  # as in ``Table.worst``
+        self.table = CenterTable(exact, codes, remainders, drift, np.zeros(2, np.float32))
+        self._errors = np.zeros((round_up(k, 8), 2), np.float32)  # as in ``CenterTable.worst``
         self._buffers = row_buffers(team, screen.d, 2)
         self._first_time = True
 
-    def update(self, centers: Array) -> Table:
+    def update(self, centers: Array) -> CenterTable:
         (k, d), table = centers.shape, self.table
         size = max(1, 4096 // (d + 16))
         args = size, self.screen, table, centers, self._first_time, self._errors, self._buffers

@@ -8,9 +8,9 @@ from ..simd.memory import Lanes, Pointer, address_of, at, load, pointer, stack, 
 from ..simd.target import LANES
 from ..simd.tile import ERROR, NORM
 from ..simd.vector import bits, lane_numbers, lowest_bit, minimum, splat, sqrt, where
-from .ahead import clear_queue, want_row
 from .panels import CONTESTED, DESTINATION, EXACT, RIVALS, Panels, Work
-from .screen import FAR, Screen, Table
+from .prefetch import clear_queue, want_row
+from .screen import FAR, CenterTable, Screen
 from .sweep import FUZZ, horizon, score, upper_bound
 
 #: See :func:`_winning_radius`.
@@ -22,7 +22,9 @@ EVERY_LANE = (1 << LANES) - 1
 
 
 @inlined
-def _winning_radius(screen: Screen, table: Table, panel: Pointer, work: Work, near: int) -> Lanes:
+def _winning_radius(
+    screen: Screen, table: CenterTable, panel: Pointer, work: Work, near: int
+) -> Lanes:
     """A near centre with sqrt(score) > this + f loses to another."""
     upper, error = load(work.upper, 0, LANES), load(panel, ERROR * LANES, LANES)
     radius = horizon(upper, error, screen.slack)
@@ -65,7 +67,7 @@ def _closer_bracket(
 
 @helper
 def _look_closer(
-    screen: Screen, table: Table, panel: Pointer, work: Work, near: int, contested: int
+    screen: Screen, table: CenterTable, panel: Pointer, work: Work, near: int, contested: int
 ) -> None:
     """Take from each rival the contested lanes that it loses once its remainder is scored too."""
     slots, listed, count = stack(_MOST_RIVALS, np.int32), stack(_MOST_RIVALS, np.int32), 0
@@ -75,7 +77,9 @@ def _look_closer(
         slots[count], listed[count] = slot, work.rivals[slot]
         count += work.rival_lanes[slot] & contested != 0
     scores, errors = stack(_RIVALS_SCORES, np.float32), stack(_MOST_RIVALS, np.float32)
-    remainders = Table(table.exact, table.remainders, table.remainders, table.drift, table.worst)
+    remainders = CenterTable(
+        table.exact, table.remainders, table.remainders, table.drift, table.worst
+    )
     score(screen, remainders, panel, listed, count, scores, errors, work)
     best, theirs = splat(np.float32(np.inf), LANES), np.float32(0)
     for i in range(count):
@@ -107,7 +111,7 @@ def _choose_winners(work: Work, near: int, labels: Pointer) -> int:
 @inlined
 def label_panel(
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     panel: Pointer,
     work: Work,
     near: int,
@@ -146,7 +150,7 @@ def label_panel(
 
 
 @helper
-def settle_near_calls(panels: Panels, table: Table, work: Work) -> None:
+def settle_near_calls(panels: Panels, table: CenterTable, work: Work) -> None:
     """Label the waiting lanes by the definition, ties to the lowest index."""
     rows, count, contested = panels.rows, work.waiting[RIVALS], work.waiting[CONTESTED]
     labels, work.waiting[CONTESTED] = pointer(work.waiting[DESTINATION], np.int32), 0
@@ -170,7 +174,7 @@ def settle_near_calls(panels: Panels, table: Table, work: Work) -> None:
 
 @inlined
 def decide(
-    panels: Panels, table: Table, panel: Pointer, work: Work, near: int, labels: Pointer
+    panels: Panels, table: CenterTable, panel: Pointer, work: Work, near: int, labels: Pointer
 ) -> None:
     """:func:`label_panel`, for a caller who needs the labels at once."""
     label_panel(panels, table, panel, work, near, labels, 0)

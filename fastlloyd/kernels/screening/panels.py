@@ -13,9 +13,9 @@ from ..simd.memory import Pointer, address_of, at, load, pointer, store
 from ..simd.target import LANES
 from ..simd.transpose import SIDE, transpose_codes
 from ..simd.vector import lane_numbers, minimum
-from .ahead import CAPACITY, clear_queue, want, want_row
 from .coding import encode_row
-from .screen import Screen, Table
+from .prefetch import CAPACITY, clear_queue, want, want_row
+from .screen import CenterTable, Screen
 
 #: Centres scored between two looks at the results. Their scores stay in the first-level cache.
 CHUNK = 128
@@ -146,7 +146,7 @@ def workspace(arena: Arena, worker: int) -> Work:
 
 
 @inlined
-def fit_together(panels: Panels, table: Table) -> bool:
+def fit_together(panels: Panels, table: CenterTable) -> bool:
     """Whether rows, codes and centres all have the widths of one screen."""
     screen = panels.screen
     rows_fit = (panels.rows.d == screen.d) & (panels.codes.shape[1] == screen.words * LANES)

@@ -16,8 +16,7 @@ from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, append_chosen, at, load, store
 from ..simd.target import LANES
 from ..simd.vector import bits, lane_numbers, maximum, minimum, reinterpret, splat, where
-from .ahead import clear_queue
-from .confined import Choices, Grouping, list_choices
+from .cells import Choices, Grouping, list_choices
 from .panels import (
     CHUNK,
     EXACT,
@@ -31,7 +30,8 @@ from .panels import (
     want_panel,
     workspace,
 )
-from .screen import FAR, Screen, Table
+from .prefetch import clear_queue
+from .screen import FAR, CenterTable, Screen
 from .search import panel_cycles
 from .sieve import Sieves, make_sieves, sieve_of, sift
 from .sketch import Sketches
@@ -57,7 +57,7 @@ class _Buffers(NamedTuple):
 
 @inlined
 def _deal(
-    screen: Screen, table: Table, panel: Pointer, work: Work, count: int, piles: Array
+    screen: Screen, table: CenterTable, panel: Pointer, work: Work, count: int, piles: Array
 ) -> int:
     """Score the listed centres. Leave an upper bound for each pile, and count the piles."""
     used, pile = min(len(piles), count), 0
@@ -114,7 +114,13 @@ def list_rivals(work: Work, count: int, radius: Lanes) -> int:
 
 @inlined
 def _rank_lane(
-    rows: Rows, table: Table, work: Work, rivals: int, lane: int, names: Pointer, values: Pointer
+    rows: Rows,
+    table: CenterTable,
+    work: Work,
+    rivals: int,
+    lane: int,
+    names: Pointer,
+    values: Pointer,
 ) -> int:
     """Sort one lane's rivals by the definition, and count them."""
     count = 0
@@ -134,7 +140,7 @@ def _rank_lane(
 @helper
 def _rank_panel(
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     work: Work,
     panel: Pointer,
     count: int,
@@ -168,7 +174,7 @@ def _rank(
     worker: int,
     size: int,
     search: tuple[Panels, Grouping, Choices],
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     buffers: _Buffers,
     out: Ranking,
@@ -188,7 +194,7 @@ def _rank_sifted(
     worker: int,
     size: int,
     search: tuple[Panels, Sieves, Float32[D1]],
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     buffers: _Buffers,
     out: Ranking,
@@ -207,7 +213,7 @@ def _rank_sifted(
 
 
 def _run(
-    team: Team, kernel: Any, search: tuple[Any, ...], most: int, table: Table, out: Ranking
+    team: Team, kernel: Any, search: tuple[Any, ...], most: int, table: CenterTable, out: Ranking
 ) -> Arena:
     """For panels that list at ``most`` so many centres. Returns the arena, for its tally."""
     panels, m = search[0], out.labels.shape[1]
@@ -225,14 +231,19 @@ def _run(
 
 
 def rank_centers(
-    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, out: Ranking
+    team: Team,
+    panels: Panels,
+    grouping: Grouping,
+    choices: Choices,
+    table: CenterTable,
+    out: Ranking,
 ) -> Arena:
     """Rank each row's choices into ``out``; where they are too few, the last is repeated."""
     return _run(team, _rank, (panels, grouping, choices), int(choices.counts.max()), table, out)
 
 
 def rank_within_reach(
-    team: Team, panels: Panels, sketches: Sketches, reaches: Array, table: Table, out: Ranking
+    team: Team, panels: Panels, sketches: Sketches, reaches: Array, table: CenterTable, out: Ranking
 ) -> Arena:
     """Rank all the centres, for lanes that are known to have m of them within their ``reaches``."""
     search = panels, make_sieves(team, sketches), reaches

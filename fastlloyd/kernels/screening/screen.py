@@ -24,7 +24,7 @@ import numpy as np
 from ...arrays import D1, D2, Array, Float32, Float64, Int32, Int64, ceil_div, round_up
 from ..exact.rows import UINT8, WIDTH
 from ..runtime.compiler import inlined
-from ..simd.dots import STINT_COLUMNS
+from ..simd.dots import INT16_BLOCK_COLUMNS
 from ..simd.memory import Lanes
 from ..simd.target import ROW_BIAS, SHORT_SUMS
 from ..simd.tile import WIDE
@@ -66,8 +66,8 @@ class Screen(NamedTuple):
     slack: float  # relative error allowed in any distance
     wide: Int64[D1]  # the integer screen's wide columns
     biases: Int32[D1]  # for each column, what a row's byte adds to its level
-    stints: int = 0  # or 0 for a tile that widens every sum
-    longest: float = 0.0  # in steps, the greatest length of half a stint of a row
+    int16_blocks: int = 0  # or 0 for a tile that widens every sum
+    longest: float = 0.0  # in steps, the greatest length of half an int16 block of a row
     verbatim: int = -1  # the kind of rows, if any, whose bytes serve as their codes' bytes
 
 
@@ -125,7 +125,7 @@ def taking_bytes_verbatim(screen: Screen, kind: int) -> Screen:
     return screen._replace(biases=biases, verbatim=kind)
 
 
-def with_stints(screen: Screen, longest: float, shifts: Array) -> Screen:
+def with_int16_blocks(screen: Screen, longest: float, shifts: Array) -> Screen:
     """A byte screen for the tile that adds in half words.
 
     Rows that are coded exactly keep their bytes, but count them from ``shifts`` farther on.
@@ -135,10 +135,15 @@ def with_stints(screen: Screen, longest: float, shifts: Array) -> Screen:
     origin, biases = screen.origin.copy(), screen.biases.copy()
     origin[: screen.d] += shifts
     biases[: screen.d] += shifts.astype(np.int32)
-    stints = ceil_div(screen.d, STINT_COLUMNS)
-    header, words = screen.header + stints, screen.words + stints
+    int16_blocks = ceil_div(screen.d, INT16_BLOCK_COLUMNS)
+    header, words = screen.header + int16_blocks, screen.words + int16_blocks
     return screen._replace(
-        header=header, words=words, origin=origin, biases=biases, stints=stints, longest=longest
+        header=header,
+        words=words,
+        origin=origin,
+        biases=biases,
+        int16_blocks=int16_blocks,
+        longest=longest,
     )
 
 
@@ -169,7 +174,7 @@ def inward(length: Lanes) -> Lanes:
     return length * (1 - 2 * (OUTWARD - 1)) - 2 * FLOOR
 
 
-class Table(NamedTuple):
+class CenterTable(NamedTuple):
     """The centres, exact and coded."""
 
     exact: Float64[D2]

@@ -8,7 +8,7 @@ from ..runtime.threads import Team
 from ..simd.memory import at, load, store
 from ..simd.target import LANES
 from ..simd.vector import lane_numbers, where
-from .confined import UNLABELLED, Choices, Grouping, list_choices, runs_of
+from .cells import UNLABELLED, Choices, Grouping, list_choices, runs_of
 from .labelling import label_panel, settle_near_calls
 from .panels import (
     CONTESTED,
@@ -21,7 +21,7 @@ from .panels import (
     want_panel,
     workspace,
 )
-from .screen import Screen, Table
+from .screen import CenterTable, Screen
 from .sweep import NOTHING, forget_upper, list_every_center, sweep
 
 _NO_CELLS = Grouping(*np.empty((3, 0), np.int32)), runs_of(np.empty(0, np.int64))
@@ -39,18 +39,18 @@ def _label(
     size: int,
     panels: Panels,
     cells: tuple[Grouping, Choices],
-    table: Table,
+    table: CenterTable,
     arena: Arena,
     labels: Int32[D1],
 ) -> None:
     work, (grouping, choices) = workspace(arena, worker), cells
-    count, real, confined = len(table.exact), LANES, len(grouping.cells) > 0
-    expect(fit_together(panels, table) & (confined | (count <= arena.room)))
+    count, real, in_cells = len(table.exact), LANES, len(grouping.cells) > 0
+    expect(fit_together(panels, table) & (in_cells | (count <= arena.room)))
     expect(len(labels) == (len(grouping.cells) * LANES or round_up(panels.rows.n, LANES)))
-    if not confined:
+    if not in_cells:
         list_every_center(work, count)
     for p in range(task * size, min(task * size + size, len(labels) // LANES)):
-        if confined:
+        if in_cells:
             count = list_choices(work, choices, grouping.cells[p], arena.room)
             real = grouping.sizes[p]
         want_panel(panels, p + 1, work)
@@ -64,7 +64,7 @@ def _label(
     settle_near_calls(panels, table, work)
 
 
-def label_rows(team: Team, panels: Panels, table: Table, arena: Arena) -> Array:
+def label_rows(team: Team, panels: Panels, table: CenterTable, arena: Arena) -> Array:
     """Each row's nearest centre."""
     n, cost = panels.rows.n, panel_cycles(panels.screen, len(table.exact))
     labels = aligned((round_up(n, LANES),), np.int32)
@@ -73,8 +73,13 @@ def label_rows(team: Team, panels: Panels, table: Table, arena: Arena) -> Array:
     return labels[:n]
 
 
-def label_confined(
-    team: Team, panels: Panels, grouping: Grouping, choices: Choices, table: Table, arena: Arena
+def label_in_cells(
+    team: Team,
+    panels: Panels,
+    grouping: Grouping,
+    choices: Choices,
+    table: CenterTable,
+    arena: Arena,
 ) -> Array:
     """Each lane's nearest centre among its cell's choices."""
     labels = aligned((len(grouping.order),), np.int32)

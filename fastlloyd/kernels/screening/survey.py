@@ -26,7 +26,7 @@ from .panels import (
     want_panel,
     workspace,
 )
-from .screen import FAR, Table
+from .screen import FAR, CenterTable
 from .search import panel_cycles
 from .sieve import Sieves, forget_gaps, make_sieves, sieve_of, sift, sifted_gaps
 from .sketch import Sketches
@@ -57,7 +57,9 @@ def gaps_of(found: Findings, cohort: int) -> Gaps:
 
 
 @inlined
-def _bound_by_guesses(panels: Panels, table: Table, work: Work, guesses: Array, p: int) -> Pointer:
+def _bound_by_guesses(
+    panels: Panels, table: CenterTable, work: Work, guesses: Array, p: int
+) -> Pointer:
     """Open a panel, and leave its upper bounds in ``work.upper``."""
     want_panel(panels, p + 1, work)
     panel = open_panel(panels, p, work)
@@ -73,7 +75,7 @@ def _survey(
     worker: int,
     size: int,
     panels: Panels,
-    table: Table,
+    table: CenterTable,
     sieves: Sieves,
     arena: Arena,
     found: Findings,
@@ -108,7 +110,12 @@ def _survey(
 
 
 def survey(
-    team: Team, panels: Panels, table: Table, sketches: Sketches, arena: Arena, found: Findings
+    team: Team,
+    panels: Panels,
+    table: CenterTable,
+    sketches: Sketches,
+    arena: Arena,
+    found: Findings,
 ) -> None:
     """Correct the labels, and fill in the bounds."""
     k = len(table.exact)

@@ -29,7 +29,7 @@ from ..simd.vector import (
     where,
 )
 from .panels import CHUNK, SCREENED, Work
-from .screen import FAR, TRUSTED, Screen, Table
+from .screen import FAR, TRUSTED, CenterTable, Screen
 
 #: An integer score is low by at most 25 u (|x|² + |c|²), and |c|² <= 2 |x|² + 2 distance².
 #: This is 128 u, for the 75 u |x|²; the slack takes the 50 u distance².
@@ -121,7 +121,7 @@ def _least_gaps(q: Lanes, gauge: _Gauge, slack: float) -> Lanes:
 @helper
 def score(
     screen: Screen,
-    table: Table,
+    table: CenterTable,
     panel: Pointer,
     listed: Pointer,
     count: int,
@@ -131,7 +131,10 @@ def score(
 ) -> Lanes:
     """Run the tile, and count every pair that it computes, wasted ones too."""
     work.tally[SCREENED] += (count + STEP - 1) // STEP * STEP * LANES
-    codes, shape = at(table.codes, 0), (screen.header - screen.stints, screen.header, screen.words)
+    codes, shape = (
+        at(table.codes, 0),
+        (screen.header - screen.int16_blocks, screen.header, screen.words),
+    )
     return score_tiles(
         screen.integer, panel, codes, shape, listed, count, scores, errors, work.ahead
     )
@@ -145,7 +148,7 @@ def forget_upper(work: Work) -> None:
 @helper
 def sweep(
     screen: Screen,
-    table: Table,
+    table: CenterTable,
     panel: Pointer,
     work: Work,
     start: int,

@@ -15,9 +15,9 @@ from .vector import I32, Vector, call, shuffle
 
 #: The greatest sum that half a word holds.
 SHORT_MOST = (1 << 15) - 1
-#: A *stint* is so many words, whose products are added up in halves.
-STINT = 16
-STINT_COLUMNS = 4 * STINT
+#: An *int16 block* is so many words, whose products are added up in halves.
+INT16_BLOCK = 16
+INT16_BLOCK_COLUMNS = 4 * INT16_BLOCK
 
 INTS = ir.VectorType(I32, REGISTER_LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * REGISTER_LANES)

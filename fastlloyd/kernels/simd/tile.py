@@ -12,19 +12,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .dots import INTS, STINT, add_byte_products, add_short_products, join_halves
+from .dots import INT16_BLOCK, INTS, add_byte_products, add_short_products, join_halves
 from .memory import emit_prefetch
 from .target import BYTE_DOT, LANES, REGISTER_LANES, SHORT_SUMS, STEP
 from .vector import I32, I64, Vector, broadcast, call, shuffle, smaller, suffix
 
 #: The header words of a code. A float code has only ``ERROR``, and only centres use ``OFFSET``.
 #: ``NORM`` is that of the bytes alone. The values of any wide columns start at ``WIDE``.
-#: After them, each stint has the offsets of its two halves, which then stand in for ``OFFSET``.
+#: After them, each int16 block has the offsets of its two halves, which stand in for ``OFFSET``.
 ERROR, SCALE, NORM, OFFSET, WIDE = range(5)
 #: Where the prefetch queue keeps the positions of its two ends.
 HEAD, TAIL = 0, 1
-#: The lines that are prefetched in each stint.
-_STINT_LINES = 4
+#: The lines that are prefetched in each int16 block.
+_INT16_BLOCK_LINES = 4
 
 _F32 = ir.FloatType()
 _FLOATS = ir.VectorType(_F32, REGISTER_LANES)
@@ -80,7 +80,7 @@ class _Panel(NamedTuple):
 
     start: Any
     ahead: Any  # the prefetch queue
-    stints: Any
+    int16_blocks: Any
     header: Any
     words: Any
 
@@ -107,24 +107,28 @@ def _emit_words(
         _emit_step(builder, accumulate, panel.start, word.index, tile)
 
 
-def _emit_stints(builder: Any, panel: _Panel, tile: list[Any], coming: list[Any]) -> None:
-    """:func:`_emit_words` in stints, each of which also fetches a line of the ``coming`` codes."""
+def _emit_int16_blocks(builder: Any, panel: _Panel, tile: list[Any], coming: list[Any]) -> None:
+    """:func:`_emit_words` in int16 blocks, each of which fetches a line of ``coming`` codes."""
 
     def fetch_coming(word: Any) -> None:
         for code in coming:
             emit_prefetch(builder, slot_as(builder, code, word, ir.IntType(8)))
 
     fetch_coming(0)
-    with cgutils.for_range(builder, builder.sub(panel.header, panel.stints)) as stint:
-        first = builder.add(panel.header, builder.mul(stint.index, I64(STINT)))
-        stop = call(builder, "llvm.smin.i64", I64, builder.add(first, I64(STINT)), panel.words)
-        fetch = _emit_fetches(builder, panel.ahead, I64(_STINT_LINES))
-        for line in range(_STINT_LINES):
+    with cgutils.for_range(builder, builder.sub(panel.header, panel.int16_blocks)) as int16_block:
+        first = builder.add(panel.header, builder.mul(int16_block.index, I64(INT16_BLOCK)))
+        stop = call(
+            builder, "llvm.smin.i64", I64, builder.add(first, I64(INT16_BLOCK)), panel.words
+        )
+        fetch = _emit_fetches(builder, panel.ahead, I64(_INT16_BLOCK_LINES))
+        for line in range(_INT16_BLOCK_LINES):
             fetch(I64(line))
         fetch_coming(stop)
         halves = []
         for code, _ in tile:
-            offsets = spread_as(builder, code, builder.add(panel.stints, stint.index), INTS)
+            offsets = spread_as(
+                builder, code, builder.add(panel.int16_blocks, int16_block.index), INTS
+            )
             halves.append((code, [cgutils.alloca_once_value(builder, offsets) for _ in PARTS]))
         with cgutils.for_range(builder, stop, start=first) as word:
             _emit_step(builder, add_short_products, panel.start, word.index, halves)
@@ -143,7 +147,7 @@ def _emit_integer_scores(builder: Any, panel: _Panel, tile: list[Any]) -> list[A
             for part, total in zip(PARTS, totals, strict=True)
         )
         scored.append((code, [cgutils.alloca_once_value(builder, score) for score in scores]))
-    with cgutils.for_range(builder, panel.stints, start=I64(WIDE)) as word:
+    with cgutils.for_range(builder, panel.int16_blocks, start=I64(WIDE)) as word:
         _emit_step(builder, _add_square, panel.start, word.index, scored)
     return scored
 
@@ -169,10 +173,12 @@ def _emit_tiles(builder: Any, integer: bool, args: Any, lowest: list[Any]) -> No
                 builder.store(start, total)
         tile = list(zip(centers, totals, strict=True))
         if integer and SHORT_SUMS:
-            has_stints = builder.icmp_signed("<", panel.stints, panel.header)
-            with builder.if_else(has_stints) as (in_stints, word_by_word):
-                with in_stints:
-                    _emit_stints(builder, panel, tile, codes_from(builder.add(first, I64(STEP))))
+            has_int16_blocks = builder.icmp_signed("<", panel.int16_blocks, panel.header)
+            with builder.if_else(has_int16_blocks) as (in_int16_blocks, word_by_word):
+                with in_int16_blocks:
+                    _emit_int16_blocks(
+                        builder, panel, tile, codes_from(builder.add(first, I64(STEP)))
+                    )
                 with word_by_word:
                     _emit_words(builder, accumulate, panel, tile)
         else:

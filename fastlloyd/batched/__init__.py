@@ -1,0 +1,1 @@
+"""``kmeans_batched``: many small problems in one call."""

@@ -1,0 +1,61 @@
+"""``fastlloyd assign``, and the labelling that ``dedupe`` and ``sample`` start with."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..files.dataset import Dataset
+from ..files.folders import LABELS
+from ..model.result import KMeansResult, load
+from .console import Answer, say
+from .inputs import open_data
+from .publish import OutputError, staged
+from .results import model_file, write_labels
+
+#: The options of labelling.
+OPTIONS = "size_min", "size_max", "device", "n_threads"
+
+
+class Labelled(NamedTuple):
+    data: Dataset
+    result: KMeansResult
+    stage: Path
+
+
+@contextmanager
+def labelled(
+    args: Namespace, outputs: tuple[str, ...], spherical: bool = False
+) -> Iterator[Labelled]:
+    """The files' rows with the model's labels, and the stage for the ``outputs``."""
+    model = load(path := model_file(args.model))
+    limited = model.settings.get("size_min") or model.settings.get("size_max")
+    if limited and args.size_min is None and args.size_max is None:
+        say("Rows take their nearest centres: the fit's --size-min and --size-max are not kept")
+    with (
+        staged(args.out, outputs, [path, *args.files], args.force) as stage,
+        open_data(args, stage, model, fitting=False, spherical=spherical) as data,
+    ):
+        if data.X.shape[0]:
+            how = {name: getattr(args, name) for name in OPTIONS}
+            result = model.assign(data.X, progress=sys.stderr.isatty(), **how)
+        else:  # every row was dropped
+            result = replace(
+                model.without_rows(), labels=np.empty(0, np.int32), distances=np.empty(0)
+            )
+        yield Labelled(data, result, stage)
+
+
+def run(args: Namespace) -> Answer:
+    """Label new rows with a saved model. A table's columns are matched by name."""
+    if (args.out / "settings.json").exists():
+        raise OutputError(f"{args.out} holds the results of a fit: choose another --out")
+    with labelled(args, LABELS) as (data, result, stage):
+        write_labels(result, data, args, stage)
+    summary = {**data.describe(), "sizes": result.sizes.tolist()}
+    return summary, f"{summary['rows']:,} rows labelled. Results are in {args.out}"

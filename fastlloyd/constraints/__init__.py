@@ -1,0 +1,1 @@
+"""Size limits and trimming: fits in which a row need not count in its nearest cluster."""

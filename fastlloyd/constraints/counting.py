@@ -1,0 +1,142 @@
+"""Which cluster each row counts in, if any, and the means that follow from that."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Array, aligned
+from ..backends import InMemory, own_distances
+from ..backends.dense import DenseSource, move_centers
+from ..kernels.exact import measure
+from ..kernels.exact.duplicates import NO_COPIES
+from ..kernels.exact.means import Means
+from ..kernels.exact.sums import Sums
+from ..protocols import Outlier
+from .trimming import Trimmer, first_copies
+
+#: In place of a label: a row that counts in no cluster.
+LEFT_OUT = -1
+#: The empty clusters, each with the row that it takes.
+Taken = Sequence[tuple[int, Outlier]]
+
+
+def unmerged(source: InMemory) -> InMemory:
+    if isinstance(source, DenseSource) and source.merged:
+        source = copy.copy(source)
+        source.rows, source.copies, source.shared = source.original, NO_COPIES, {}
+    return source
+
+
+class Totals:
+    """The clusters' means, which follow any labels. A row may be ``LEFT_OUT``."""
+
+    def __init__(self, source: InMemory, k: int) -> None:
+        self._source, self.means = unmerged(source), source.make_means(k)
+        self._labels = aligned((source.n,), np.int32)
+        self._labels[:] = LEFT_OUT
+        if isinstance(source, DenseSource):
+            self._sums = Sums(source.team, source.grid, k, source.d)
+
+    def follow(self, labels: Array) -> None:
+        """Take the means of the clusters that these labels change."""
+        source = self._source
+        if isinstance(source, DenseSource):
+            self._labels[:] = labels
+            self._sums.follow(source.original, self._labels)
+            self.means.take(self._sums)
+            return
+        moved, counted = labels != self._labels, labels != LEFT_OUT
+        changed = np.setdiff1d([labels[moved], self._labels[moved]], [LEFT_OUT]).astype(np.int64)
+        self._labels[:] = labels
+        weights = counted * (source.weights.values if source.weighted else 1.0)
+        self.means.take_afresh(changed, labels * counted, source.weight_rows(weights), source.rows)
+
+
+class CountedRows:
+    """Unmerged rows. With ``afresh``, their sums start from nothing each time."""
+
+    def __init__(self, source: InMemory, k: int, trimmer: Trimmer | None, afresh: bool) -> None:
+        self._source, self._k, self._trimmer, self._afresh = source, k, trimmer, afresh
+        self._totals, self._followed = Totals(source, k), False
+        self.labels: Array = np.empty(0, np.int32)
+        self._counted = self.labels  # with LEFT_OUT
+        self.left_out: Array = np.empty(0, np.int64)
+
+    def relabel(self, centers: Array, labels: Array) -> int:
+        """Returns how many rows now count elsewhere."""
+        before, counted = self._counted, labels
+        if self._trimmer:
+            self.left_out = self._trimmer.choose(own_distances(self._source, centers, labels))
+            counted = labels.copy()
+            counted[self.left_out] = LEFT_OUT
+        self.labels, self._counted, self._followed = labels, counted, False
+        return int(np.count_nonzero(counted != before)) if len(before) else len(counted)
+
+    def means(self, taken: Taken = ()) -> Means:
+        """The labels are summed only on demand: a run without iterations never asks."""
+        if taken or not self._followed:
+            labels = self._counted.copy() if taken else self._counted
+            for empty, outlier in taken:
+                labels[outlier.row] = empty
+            if self._afresh:
+                self._totals = Totals(self._source, self._k)
+            self._totals.follow(labels)
+            self._followed = True
+        return self._totals.means
+
+    def move(self, centers: Array, taken: Taken) -> Array:
+        return self.means(taken).place(centers)
+
+
+class CountedCopies:
+    """The same for trimmed, merged rows. Of each one's copies, the first few may be left out."""
+
+    def __init__(self, source: DenseSource, k: int, trimmer: Trimmer) -> None:
+        self._source, self._trimmer, self._sizes = source, trimmer, np.diff(source.copies.starts)
+        self._sums, self._means = Sums(source.team, source.grid, k, source.d), source.make_means(k)
+        self._labels: Array = np.empty(0, np.int32)
+        self._gone: Array = np.zeros_like(self._sizes)
+        self._counted, self._followed = aligned((source.rows.n,), np.int32), False
+        #: The cluster, values and number of the copies that are left out of rows that count.
+        self._withheld = np.empty(0, np.int64), np.empty((0, source.d)), np.empty(0)
+
+    @property
+    def labels(self) -> Array:
+        return self._source.expand(self._labels)
+
+    @property
+    def left_out(self) -> Array:
+        distinct = np.flatnonzero(self._gone)
+        return first_copies(self._source.copies, distinct, self._gone[distinct])
+
+    def _moved(self, labels: Array, gone: Array) -> int:
+        """The copies that leave or join, and those that count throughout but change label."""
+        relabelled = np.flatnonzero(labels != self._labels)
+        counted = self._sizes[relabelled] - np.maximum(gone[relabelled], self._gone[relabelled])
+        return int(np.abs(gone - self._gone).sum() + counted.sum())
+
+    def relabel(self, centers: Array, labels: Array) -> int:
+        source = self._source
+        distances = measure.own_distances(source.team, source.rows, centers, labels)
+        gone = self._trimmer.count_copies(distances, source.copies)
+        moved = self._moved(labels, gone) if len(self._labels) else source.n
+        self._labels, self._gone, self._followed = labels, gone, False
+        return moved
+
+    def means(self) -> Means:
+        if not self._followed:
+            source, sums, counts = self._source, self._sums, self._gone < self._sizes
+            sums.add(*self._withheld)
+            self._counted[:] = (self._labels - LEFT_OUT) * counts + LEFT_OUT  # np.where branches
+            sums.follow(source.rows, self._counted)
+            split = np.flatnonzero(counts & (self._gone > 0))
+            clusters, gone = self._labels[split].astype(np.int64), self._gone[split].astype(float)
+            values = source.take(source.first_copies(split))
+            sums.add(clusters, values, -gone)
+            self._means.take(sums)
+            self._withheld, self._followed = (clusters, values, gone), True
+        return self._means
+
+    def move(self, centers: Array, taken: Taken) -> Array:
+        return move_centers(self._sums, self.means(), centers, taken)

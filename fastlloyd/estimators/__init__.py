@@ -1,0 +1,1 @@
+"""scikit-learn's estimators and functions, on fastlloyd's engine."""

@@ -1,0 +1,21 @@
+"""faiss's interface, on fastlloyd's engine."""
+
+from .kmeans import (
+    ClusteringInitMethod_KMEANS_PLUS_PLUS,
+    ClusteringInitMethod_RANDOM,
+    ClusteringParameters,
+    Index,
+    InputError,
+    Kmeans,
+    get_num_gpus,
+)
+
+__all__ = [
+    "ClusteringInitMethod_KMEANS_PLUS_PLUS",
+    "ClusteringInitMethod_RANDOM",
+    "ClusteringParameters",
+    "Index",
+    "InputError",
+    "Kmeans",
+    "get_num_gpus",
+]

@@ -1,0 +1,1 @@
+"""``kmeans``: a start, restarts, iterations and refinement."""

@@ -1,0 +1,170 @@
+"""Moving the centres that are needed least into the clusters that would gain most from another.
+
+The tree shares out centres before it knows where they are needed, and Lloyd's step never carries
+one far. Merging two clusters costs, and splitting one gains, Ward's w w' / (w + w') x distance.
+"""
+
+import math
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..kernels.exact.measure import own_distances
+from ..kernels.exact.rows import view_rows
+from ..kernels.runtime.threads import Team
+from ..protocols import Census, Source
+from .steps import Clusters, Job
+
+SPLIT_STEPS = 2
+#: The most rows that a trial draws from one cluster.
+MOST_PARTS = 256
+_NONE = np.empty(0, np.int64)
+
+
+class Pace(NamedTuple):
+    tried: float  #: at most this share of the clusters is tried for a split
+    parts: float  #: the most rows drawn from a cluster, for each mean error that it has
+    partners: int  #: a cluster would merge with the cheapest of this many neighbours
+    optimism: float  #: a merge may cost this many times what its split gains
+    worthwhile: float  #: passes stop once a round's swaps gain at most this share of the inertia
+
+
+#: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
+BRISK = Pace(tried=0.25, parts=1 / 8, partners=1, optimism=2, worthwhile=0.02)
+#: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
+CAREFUL = Pace(tried=1, parts=1, partners=12, optimism=1, worthwhile=0.008)
+
+
+class Cells(NamedTuple):
+    """The clusters, as they stand before a round."""
+
+    source: Source
+    labels: Any
+    centers: Array
+    census: Census
+    errors: Array
+
+
+class Splits(NamedTuple):
+    """Parts that might leave their clusters. A cluster may have several."""
+
+    clusters: Array
+    halves: Array  # (parts, 2, d): the centres of the part, and of its cluster's heaviest part
+    gains: Array
+
+
+class Swaps(NamedTuple):
+    """The centres ``freed`` leave their rows to ``heirs``, and take a part of those ``split``."""
+
+    freed: Array
+    heirs: Array
+    split: Array
+    halves: Array
+    gain: float  #: what the splits gain, less what the merges cost
+
+
+NO_SWAPS = Swaps(_NONE, _NONE, _NONE, _NONE, 0.0)
+
+
+def _ward(team: Team, clusters: Clusters, partners: Array) -> Array:
+    """What merging each cluster with its partner would add to the inertia."""
+    centers, own, theirs = clusters.centers, clusters.weights, clusters.weights[partners]
+    apart = own_distances(team, view_rows(centers), centers, partners.astype(np.int32))
+    return np.divide(own, own + theirs, out=np.zeros(len(own)), where=own > 0) * theirs * apart
+
+
+def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
+    """Up to its quota of rows from each cluster in turn, and the cluster of each."""
+    rows = census.draw(quotas, job.salt())
+    return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
+
+
+def _try_splits(cells: Cells, draws: Array, job: Job) -> Splits:
+    """Run k-means in each cluster, from so many drawn rows and the last one's mirror image."""
+    source, labels, centers, census, _ = cells
+    rows, owners = draw_rows(census, draws, job)
+    if not len(rows):
+        return Splits(owners, np.empty((0, 2, source.d)), np.empty(0))
+    counts = np.bincount(owners, minlength=len(centers))
+    quotas = counts + (counts > 0)
+    seeds, lasts = np.repeat(centers, quotas, axis=0), quotas.cumsum()[owners] - 1
+    seeds[np.delete(np.arange(len(seeds)), lasts)] = source.take(rows)
+    largest = float(np.finfo(source.dtype).max)
+    seeds[lasts] = np.clip(2 * seeds[lasts] - seeds[lasts - 1], -largest, largest)
+    trial = Clusters(source, seeds)
+    trial.iterate_in_cells(labels, quotas, SPLIT_STEPS, job)
+    firsts = np.repeat(quotas.cumsum() - quotas, quotas)
+    heaviest = np.lexsort((-trial.weights, firsts))[firsts]
+    others = np.flatnonzero(heaviest != np.arange(len(seeds)))
+    halves = trial.centers[np.stack((others, heaviest[others]), axis=1)]
+    return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
+
+
+def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:
+    """Try the ``count`` clusters of greatest error.
+
+    In many columns, a split of m far-flung pieces takes off just one, and gains about 1 / m of the
+    error. So a cluster of great error is tried again, with a row for every other piece.
+    """
+    errors, k = cells.errors, len(cells.errors)
+    draws = np.zeros(k, np.int64)
+    draws[np.argsort(-errors, kind="stable")[:count]] = 1
+    splits = _try_splits(cells, draws, job)
+    least = max(math.fsum(errors.tolist()) / k / pace.parts, sys.float_info.min)
+    draws[:] = 0
+    draws[splits.clusters] = np.minimum(
+        errors[splits.clusters] / np.maximum(2 * splits.gains, least), MOST_PARTS
+    )
+    if not (again := draws > 1).any():
+        return splits
+    kept = (part[~again[splits.clusters]] for part in splits)
+    further = _try_splits(cells, draws * again, job)
+    return Splits(*map(np.concatenate, zip(kept, further, strict=True)))
+
+
+def _cheapest_merges(team: Team, clusters: Clusters, nearest: Array) -> tuple[Array, Array]:
+    """Each cluster's heir among its ``nearest``, and the cost. With no other, that is infinite."""
+    own = np.arange(len(nearest))
+    partners = np.where(nearest[:, :1] == own[:, None], nearest[:, 1:], nearest[:, :-1]).T
+    costs = np.where(partners == own, np.inf, [_ward(team, clusters, each) for each in partners])
+    return partners[costs.argmin(axis=0), own], costs.min(axis=0)
+
+
+def choose_swaps(
+    team: Team, clusters: Clusters, neighbours: Array, splits: Splits, pace: Pace
+) -> Swaps:
+    """Pair the greatest gains with the least costs, while cost < optimism x gain.
+
+    A cluster is split, or freed, or an heir. Only one with several parts can be split and an heir.
+    """
+    heirs, costs = _cheapest_merges(team, clusters, neighbours[:, : pace.partners + 1])
+    # Of two clusters that cost the same, as a pair of neighbours do, the lighter goes.
+    cheapest = iter(np.lexsort((clusters.weights, costs)).tolist())
+    has_weight, heir_of = (clusters.weights > 0).tolist(), heirs.tolist()
+    large = (np.bincount(splits.clusters, minlength=len(heirs)) > 1).tolist()
+    # The used cannot be freed, and the moving cannot be heirs.
+    used, moving, freed, taken = set[int](), set[int](), [], []
+    for trial in np.argsort(-splits.gains, kind="stable").tolist():
+        cluster = int(splits.clusters[trial])
+        if cluster in (moving if large[cluster] else used):
+            continue
+        used.add(cluster)
+        if not large[cluster]:
+            moving.add(cluster)
+        for center in cheapest:
+            heir = heir_of[center]
+            if center not in used and not (has_weight[center] and heir in moving):
+                break
+        else:
+            break
+        if costs[center] >= pace.optimism * splits.gains[trial]:
+            break
+        used |= {center, heir} if has_weight[center] else {center}
+        moving.add(center)
+        freed.append(center)
+        taken.append(trial)
+    gain = math.fsum((splits.gains[taken] - costs[freed]).tolist())
+    split, halves = splits.clusters[taken], splits.halves[taken]
+    return Swaps(np.array(freed, np.int64), heirs[freed], split, halves, gain)

@@ -1,0 +1,1 @@
+"""``kmeans_1d``: the global optimum for values on a line."""

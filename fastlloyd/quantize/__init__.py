@@ -1,0 +1,1 @@
+"""Product and residual quantisers."""

@@ -1,0 +1,1 @@
+"""Planning the search for nearest centres: which screen, and whether sketches pay."""

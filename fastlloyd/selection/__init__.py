@@ -1,0 +1,1 @@
+"""``choose_k``, and the measures by which it compares fits."""

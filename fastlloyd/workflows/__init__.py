@@ -1,1 +1,0 @@
-"""Whole jobs, built from seeding and the loop."""

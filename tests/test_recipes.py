@@ -1,0 +1,35 @@
+"""The recipes of docs/codebooks.md, as they are written there."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from support import blobs
+
+PAGE = (Path(__file__).parents[1] / "docs" / "codebooks.md").read_text(encoding="utf-8")
+
+
+def follow(title, **given):
+    exec(re.search(rf"### {title}\n.*?```python\n(.*?)```", PAGE, re.DOTALL)[1], given)
+    return given
+
+
+def test_an_index_finds_its_vectors():
+    X = blobs(4000, 32, dtype=np.float32)
+    index = follow("An IVF-PQ index", X=X)["index"]
+    assert np.mean(index.search(X, 1)[1][:, 0] == np.arange(len(X))) > 0.99
+
+
+def test_weights_at_four_bits():
+    W = np.random.default_rng(0).standard_normal((8, 512), np.float32)
+    made = follow("A weight matrix at 4 bits", W=W)
+    np.testing.assert_array_equal(made["packed"] >> 4, made["fit"].labels[:, 1::2])
+    assert np.square(made["restored"] - W).mean() < 0.0095  # the best for normal values at large
+
+
+def test_a_palette_keeps_an_image_of_few_colours():
+    random = np.random.default_rng(0)
+    images = random.integers(256, size=(3, 16, 3), dtype=np.uint8)[
+        :, random.integers(16, size=(20, 30))
+    ]
+    np.testing.assert_array_equal(follow("A palette", images=images)["painted"], images)
