@@ -1,14 +1,14 @@
 """What the loop, the seeding and the workflows ask of the data, wherever it lives.
 
 Dense arrays, sparse matrices, Dask collections and GPU arrays each answer these questions, and
-everything above them is shared.
+everything above them is shared. A :class:`Source` is put together from one protocol for each job.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -92,6 +92,9 @@ class Partition(Protocol):
 
     def labels(self) -> Any: ...
 
+    def left_out(self) -> Array | None:
+        """With trimming, whether each row counts in no cluster."""
+
     def spent(self) -> Distances:
         """The distances computed since this was last asked."""
 
@@ -147,44 +150,34 @@ class Census(Protocol):
         """For one cell after another, its quota of rows by priority; -1 where it has no more."""
 
 
-class Source(Protocol):
-    """A checked data set."""
+class RowStore(Protocol):
+    """A checked data set: its shape, and some of its rows."""
 
     n: int
     d: int
     dtype: np.dtype[Any]  #: of the centres
     spherical: bool
-    sparse: bool
     team: Team
-
-    @property
-    def weighted(self) -> bool: ...
 
     @property
     def magnitude(self) -> float:
         """The largest size of any value."""
 
-    @property
-    def mean_variance(self) -> float:
-        """The mean of the columns' variances, unweighted as in scikit-learn."""
-
-    def unscale(self, total: Fraction) -> Fraction:
-        """From the data's scaled units of weight to the user's."""
-
-    def user_view(self) -> Any:
-        """The data as a callable ``init`` should see it."""
-
     def take(self, positions: Array) -> Array:
         """Some rows, as the float64 values that are clustered."""
 
-    def weights_of(self, positions: Array) -> Array:
-        """Some rows' weights, in the data's scaled units. Only for ``weighted`` data."""
 
-    def subset(self, positions: Array) -> "Source":
-        """The data set of some rows, given in increasing order."""
+class WeightedRows(RowStore, Protocol):
+    """The weights are scaled by a power of two, so that their products can be summed exactly."""
+
+    @property
+    def weighted(self) -> bool: ...
 
     @property
     def n_with_weight(self) -> int: ...
+
+    def weights_of(self, positions: Array) -> Array:
+        """Some rows' scaled weights. Only for ``weighted`` data."""
 
     def rows_with_weight(self, ranks: Array) -> Array:
         """The numbers of some of those rows, from their increasing places among them."""
@@ -192,32 +185,70 @@ class Source(Protocol):
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
         """Rows drawn in proportion to weight, or None if only ``excluded`` rows have any."""
 
-    def prepare(self, algorithm: str, k: int, max_iter: int) -> str:
-        """Get ready for runs of an algorithm, and return its name, with "auto" resolved."""
+    def unscale(self, total: Fraction) -> Fraction:
+        """From the scaled units of weight to the user's."""
 
-    def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
-        """The state of k-means++ after its first seed."""
 
-    def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
-        """A run from ``centers``."""
+class CellSource(WeightedRows, Protocol):
+    """For a hierarchy, which takes only dense rows."""
 
     @property
     def grid(self) -> Grid:
         """That of its clusters' exact sums."""
 
+    def subset(self, positions: Array) -> "CellSource":
+        """The data set of some rows, given in increasing order."""
+
+    def distinct(self) -> "CellSource":
+        """Itself, or if its copies are merged, fewer rows that give a hierarchy the same sums."""
+
     def search_cells(self, within: CellChoices, centers: Array) -> CellSearch:
         """A search that starts from ``centers``."""
-
-    def distinct(self) -> "Source":
-        """Itself, or if its copies are merged, fewer rows that give a hierarchy the same sums."""
 
     def census(self, cells: Any, centers: Array) -> Census: ...
 
     def interleave(self, even: Any, odd: Any) -> Any:
         """Labels from those for even and for odd fingerprints: each a search's, or one number."""
 
-    def hint(self, labels: Any, k: int) -> None:
-        """Offer the next run a search's labels for its ``k`` centres. It may start sooner."""
+
+class SeedSource(WeightedRows, Protocol):
+    """For choosing the first centres."""
+
+    @property
+    def dense(self) -> CellSource | None:
+        """Itself, unless its rows are sparse."""
+
+    def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
+        """The state of k-means++ after its first seed."""
+
+    def user_view(self) -> Any:
+        """The data as a callable ``init`` should see it."""
+
+
+class LloydSource(WeightedRows, Protocol):
+    """For runs of Lloyd's iteration."""
+
+    @property
+    def mean_variance(self) -> float:
+        """The mean of the columns' variances, unweighted as in scikit-learn."""
+
+    def prepare(self, algorithm: str, k: int, max_iter: int) -> str:
+        """Get ready for runs of an algorithm, and return its name, with "auto" resolved."""
+
+    def partition(
+        self, algorithm: str, centers: Array, guesses: Any = None
+    ) -> AbstractContextManager[Partition]:
+        """A run from ``centers``. It may start sooner from a cell search's labels for them."""
+
+    def same_partition(self, first: Any, second: Any) -> bool:
+        """Whether two labellings differ only in their clusters' numbers."""
+
+    def on_one_thread(self) -> Self | None:
+        """The same rows for one of several runs side by side, or None if runs must take turns."""
+
+
+class AnswerSource(RowStore, Protocol):
+    """For what users get about each row, which lies where their rows do."""
 
     def label(self, centers: Array) -> Any:
         """Each row's nearest centre."""
@@ -231,5 +262,9 @@ class Source(Protocol):
     def deliver_measures(self, distances: Any) -> tuple[Any, Any]:
         """The same for the distances of its ``score``, and for the rows' weights if any."""
 
-    def same_partition(self, first: Any, second: Any) -> bool:
-        """Whether two labellings differ only in their clusters' numbers."""
+
+class Source(SeedSource, LloydSource, AnswerSource, Protocol):
+    """All that a fit needs."""
+
+    def subset(self, positions: Array) -> "Source":
+        """The data set of some rows, given in increasing order."""

@@ -15,6 +15,7 @@ def pictures(notebook):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_runs_and_shows_its_plots(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")

@@ -119,6 +119,7 @@ def test_any_number_of_restarts_starts_at_once():
             fastlloyd.kmeans(blobs(4000, 16), 20, init=init, n_init=10**9, max_iter=1, **options)
 
 
+@pytest.mark.slow
 def test_standardize_and_vectors_on_a_cluster():
     table = pd.DataFrame({"a": pd.array(X[:, 0]), "b": X[:, 1], "c": X[:, 2]})
     vectors = pd.DataFrame({"v": pd.array(list(X), pd.ArrowDtype(pa.list_(pa.float64())))})

@@ -5,14 +5,9 @@ import numpy as np
 from ..data.dense import DenseData
 from ..kernels.exact.measure import all_distances
 from ..kernels.exact.rows import view_rows
+from ..thresholds import speed
 from .boxes import NARROW_COLUMNS
 
-#: Up to this many rows x k x (d + 16), every exact distance costs less than coding the centres.
-TINY_WORK = 1 << 15
-#: So it does up to this many rows x k, however wide: the tile would be mostly empty.
-TINY_PAIRS = 512
-#: With fewer pairs of a row and a centre, or fewer iterations, sorting the rows cannot pay.
-FEW_PAIRS, FEW_ITERATIONS = 1 << 18, 4
 #: Cohorts pay from this many clusters on data with structure, and from this many on any data.
 SOME_CLUSTERS, MANY_CLUSTERS = 72, 144
 
@@ -26,9 +21,9 @@ def _has_contrast(data: DenseData, k: int) -> bool:
 
 def choose(data: DenseData, k: int, max_iter: int) -> str:
     n, d = data.rows.n, data.d
-    if n * k * (d + 16) <= TINY_WORK or n * k <= TINY_PAIRS:
+    if n * k * (d + 16) <= speed.TINY_WORK or n * k <= speed.TINY_PAIRS:
         return "plain"
-    if n * k < FEW_PAIRS or max_iter < FEW_ITERATIONS:
+    if n * k < speed.FEW_PAIRS or max_iter < speed.FEW_ITERATIONS:
         return "lloyd"
     narrow = d <= NARROW_COLUMNS and k >= 16 and n >= k * (16, 16, 64, 1024)[d - 1]
     if narrow and (data.merged or not data.in_slabs):

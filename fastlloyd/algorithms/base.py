@@ -11,7 +11,7 @@ from ..kernels.exact.grouping import scatter
 from ..kernels.exact.rows import NATURAL
 from ..kernels.runtime.compiler import inlined
 from ..kernels.screening.coding import CodedCenters
-from ..kernels.screening.panels import make_arena
+from ..kernels.screening.panels import Panels, make_arena
 from ..kernels.screening.screen import CenterTable
 from ..kernels.simd.memory import Lanes
 from ..kernels.simd.target import LANES
@@ -43,6 +43,9 @@ class Algorithm(ABC):
     def extra_bytes(n: int, k: int) -> int:
         """What its bounds need whatever the budget."""
         return 0
+
+    def start_from(self, guesses: Array, panels: Panels | None) -> None:  # noqa: B027
+        """Before the first pass, offer it rough labels, and any panels that were coded for them."""
 
     @abstractmethod
     def assign(self, centers: Array) -> Distances:

@@ -262,9 +262,7 @@ class Boxes(Algorithm):
             lists=aligned((team.size, 3, d + 1, room), np.float64),
             tally=np.zeros((team.size, 16), np.int64),
         )
-        if "boxes" not in data.shared:
-            data.shared["boxes"] = _plant(data, self.order, self._scratch.buffers)
-        self._forest = data.shared["boxes"]
+        self._forest = data.of_rows.get(_plant, data, self.order, self._scratch.buffers)
         self._everyone = np.full((d + 1, room), np.inf)
         self._everyone[-1] = np.arange(room)
 

@@ -11,20 +11,25 @@ from ..kernels.screening.ordering import order_by_label
 from ..kernels.screening.panels import Panels, make_panels
 from ..kernels.screening.screen import CenterTable
 from ..search.guessing import label_exactly
-from ..search.screening import ROW_CODES, fits
+from ..search.screening import fits
 from .base import ScreenedAlgorithm
 
 
 class SortedAlgorithm(ScreenedAlgorithm):
     panels: Panels
     _bounded = False
+    _guesses: Array | None = None
+
+    def start_from(self, guesses: Array, panels: Panels | None) -> None:
+        """Panels in its own order are read much faster, so it lets these go."""
+        self._guesses = guesses
 
     def _assign(self, table: CenterTable) -> None:
         if self.passes:
             self._prune(table, first_time=not self._bounded)
             self._bounded = True
-        elif (guesses := self.data.take_hint(self.k)) is not None:
-            self._sort(table, guesses)
+        elif self._guesses is not None:
+            self._sort(table, self._guesses)
             self._prune(table, first_time=True)
             self._bounded = True
         else:
@@ -41,7 +46,6 @@ class SortedAlgorithm(ScreenedAlgorithm):
         team, rows, screen = self.team, self.data.rows, self.screen
         self.order = self._order(table, labels)
         self.labels = gather(team, labels, self.order)
-        self.data.shared.pop(ROW_CODES, None)  # panels in order are read much faster
         self.panels = make_panels(team, rows, screen, self.order, fits(self.data, screen, 0.95))
         self._allocate(table, self.data.budget - self.panels.codes.nbytes)
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..data.checks import as_choice, as_count, as_matrix, as_weights, is_remote, is_sparse
 from ..data.intake import as_rows
 from ..data.memory import exceeds_memory
 from ..data.weights import scale_weights
-from ..kernels.exact import csr, measure
 from ..kernels.runtime.threads import Team
 from ..protocols import Source
 from .dense import DenseSource
@@ -37,13 +35,6 @@ def local_source(X: Any, sample_weight: Any, metric: str, team: Team) -> InMemor
     if is_sparse(X):
         return SparseSource(team, X, weights, spherical)
     return (SlabbedSource if exceeds_memory(X) else DenseSource)(team, X, weights, spherical)
-
-
-def own_distances(source: InMemory, centers: Array, labels: Array) -> Array:
-    """Each row's distance to the centre of its label."""
-    if isinstance(source, SparseSource):
-        return csr.own_distances(source.team, source.rows, centers, labels)
-    return measure.own_distances(source.team, source.original, centers, labels)
 
 
 def open_source(

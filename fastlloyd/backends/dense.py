@@ -2,20 +2,21 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..algorithms import ALGORITHMS
-from ..algorithms.auto import TINY_PAIRS, choose
+from ..algorithms.auto import choose
+from ..algorithms.base import Algorithm
 from ..algorithms.plain import Plain
-from ..arrays import Array
+from ..arrays import Array, aligned
 from ..data.checks import as_choice, check_magnitude
-from ..data.dense import DenseData
+from ..data.dense import DenseData, Memo
 from ..data.memory import check_room
 from ..data.weights import Weights
 from ..kernels.exact.duplicates import NO_COPIES
@@ -25,15 +26,14 @@ from ..kernels.exact.measure import all_distances, exact_inertia, own_distances
 from ..kernels.exact.priority_sampling import Entrants
 from ..kernels.exact.subspaces import split_columns
 from ..kernels.exact.sums import Sums
+from ..kernels.runtime.threads import Team
 from ..protocols import REFERENCE, CellChoices, CellSearch, Distances, Outlier, Partition, Potential
 from ..search.screening import Labeller, rank_rows, screen_for
 from ..seeding.few import PlainPotential
 from ..seeding.potential import DensePotential
-from .cell_search import DenseCellSearch
-from .local import LocalCensus, LocalPartition, LocalSource
-
-#: For so few rows, coding the centres costs more than every exact distance.
-FEW_ROWS = 8
+from ..thresholds import speed
+from .cell_search import CellCodes, DenseCellSearch
+from .local import Labelling, LocalCellSource, LocalCensus, LocalPartition
 
 
 def move_centers(
@@ -48,6 +48,24 @@ def move_centers(
         means.take(sums)
         sums.add(clusters, values, -weights)  # the sums go on following the labels
     return means.place(centers)
+
+
+class DenseTotals:
+    """The :class:`Totals` of unmerged rows."""
+
+    def __init__(self, data: "DenseSource", k: int) -> None:
+        self._rows, self._labels = data.original, aligned((data.n,), np.int32)
+        self._sums, self._means = Sums(data.team, data.grid, k, data.d), data.make_means(k)
+        self.weights = self._means.weights
+
+    def follow(self, labels: Array) -> int:
+        self._labels[:] = labels
+        moved = self._sums.follow(self._rows, self._labels)
+        self._means.take(self._sums)
+        return moved
+
+    def move(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
+        return move_centers(self._sums, self._means, centers, taken)
 
 
 class SummedPartition(LocalPartition):
@@ -118,10 +136,13 @@ class SummedPartition(LocalPartition):
 
 
 class DensePartition(SummedPartition):
-    def __init__(self, data: "DenseSource", algorithm: str, centers: Array) -> None:
+    def __init__(
+        self, data: "DenseSource", algorithm: str, centers: Array, guesses: Array | None = None
+    ) -> None:
         super().__init__(data, len(centers))
         self._afresh = algorithm == REFERENCE
         self.algorithm = (Plain if self._afresh else ALGORITHMS[algorithm])(data, centers)
+        data.hand_over(self.algorithm, guesses)
 
     def _assign(self, centers: Array) -> Distances:
         return self.algorithm.assign(centers)
@@ -137,7 +158,7 @@ class DensePartition(SummedPartition):
         return self.algorithm.row_labels()
 
 
-class DenseSource(DenseData, LocalSource):
+class DenseSource(DenseData, LocalCellSource):
     @property
     def working_weights(self) -> Array:
         return self.rows.weights
@@ -149,7 +170,7 @@ class DenseSource(DenseData, LocalSource):
 
     def _part(self, X: Array, weights: Weights) -> "DenseSource":
         part = DenseSource(self.team, X, weights, self.spherical, known=self.ranges)
-        part.screens = self.screens
+        part.of_values = self.of_values
         return part
 
     def subset(self, positions: Array, weighted: bool = True) -> "DenseSource":
@@ -164,6 +185,12 @@ class DenseSource(DenseData, LocalSource):
 
     def table(self, centers: Array) -> Array:
         return all_distances(self.team, self.original, centers)
+
+    def table_in_parts(self, centers: Array, parts: list[slice]) -> Iterator[Array]:
+        return (all_distances(self.team, self.original.part(part), centers) for part in parts)
+
+    def own_distances(self, centers: Array, labels: Array) -> Array:
+        return own_distances(self.team, self.original, centers, labels)
 
     def lengths(self, centers: Array, dtype: Any) -> Array:
         """The roots of :meth:`table`."""
@@ -181,19 +208,61 @@ class DenseSource(DenseData, LocalSource):
         return name
 
     def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
-        if self.n * k <= TINY_PAIRS:
+        if self.n * k <= speed.TINY_PAIRS:
             return nullcontext(PlainPotential(self, first))
         return nullcontext(DensePotential(self, k, trials, first))
 
-    def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
-        data = self
-        if algorithm == REFERENCE:
-            data = copy.copy(self)
-            data.rows, data.copies = self.original, NO_COPIES
-        return nullcontext(DensePartition(data, algorithm, centers))
+    def partition(
+        self, algorithm: str, centers: Array, guesses: Array | None = None
+    ) -> AbstractContextManager[Partition]:
+        data = self.unmerged() if algorithm == REFERENCE else self
+        return nullcontext(DensePartition(data, algorithm, centers, guesses))
+
+    def labelling(self, algorithm: str, centers: Array) -> Labelling:
+        method = (Plain if algorithm == REFERENCE else ALGORITHMS[algorithm])(self, centers)
+
+        def label(centers: Array) -> tuple[Array, Distances]:
+            spent = method.assign(centers)
+            return method.row_labels(), spent
+
+        return label
+
+    def totals(self, k: int) -> "DenseTotals":
+        return DenseTotals(self, k)
+
+    def unmerged(self) -> Self:
+        if not self.merged:
+            return self
+        whole = copy.copy(self)
+        whole.rows, whole.copies, whole.of_rows = self.original, NO_COPIES, Memo()
+        return whole
+
+    def on_one_thread(self) -> Self:
+        alone = copy.copy(self)
+        alone.team, alone.cell_codes = Team(1), CellCodes()
+        return alone
+
+    @cached_property
+    def cell_codes(self) -> CellCodes:
+        return CellCodes()
 
     def search_cells(self, within: CellChoices, centers: Array) -> CellSearch:
-        return DenseCellSearch(self, within, centers)
+        screen, codes = screen_for(self, len(centers), centers), self.cell_codes
+        coded = codes.of_centers(self.team, screen, len(centers))
+        return DenseCellSearch(codes.of_rows(self, screen), within, coded)
+
+    def forget_cells(self) -> None:
+        self.cell_codes = CellCodes()
+
+    def hand_over(self, algorithm: Algorithm, guesses: Array | None) -> None:
+        """The hierarchy is over. Its labels and codes go to the run that follows, or are freed."""
+        panels = self.cell_codes.panels
+        self.forget_cells()
+        if guesses is not None:
+            if len(guesses) != self.rows.n:  # they are of all the copies
+                guesses = guesses[self.first_copies(np.arange(self.rows.n))]
+            usable = panels and len(panels.row_codes) and not self.merged
+            algorithm.start_from(guesses, panels if usable else None)
 
     @cached_property
     def fingerprints(self) -> Array:
@@ -210,7 +279,7 @@ class DenseSource(DenseData, LocalSource):
 
     def label(self, centers: Array) -> Array:
         check_magnitude(self.magnitude, "X and the centres", centers)
-        if self.n <= FEW_ROWS:
+        if self.n <= speed.FEW_ROWS:
             plain = Plain(self, centers)
             plain.assign(centers)
             return plain.row_labels()
@@ -231,7 +300,7 @@ class DistinctRows(DenseSource):
     def __init__(self, whole: DenseSource) -> None:
         super().__init__(whole.team, whole.working, Weights(), whole.spherical, known=whole.ranges)
         self.rows = self.original = whole.rows
-        self._whole, self.grid, self.screens = whole, whole.grid, whole.screens
+        self._whole, self.grid, self.of_values = whole, whole.grid, whole.of_values
 
     def census(self, cells: Array | None, centers: Array) -> LocalCensus:
         """That of all the copies. So rows are drawn, and taken, by their numbers in the whole."""

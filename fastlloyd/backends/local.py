@@ -1,9 +1,9 @@
 """What the backends that keep their labels in this process have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -17,10 +17,29 @@ from ..kernels.exact.rows import ABSENT
 from ..kernels.exact.weighted_sampling import WeightedSampler
 from ..kernels.runtime.threads import Team
 from ..loop.empty import farthest_first, without_copies
+from ..loop.stopping import regrouped
 from ..protocols import Distances, Outlier
 
 #: Rows scored between two looks at whether a limit is passed.
 _SCORED_AT_ONCE = 1 << 16
+
+
+#: In place of a label: a row that counts in no cluster.
+LEFT_OUT = -1
+#: For some centres, gives the working rows' labels and the distances spent.
+Labelling = Callable[[Array], tuple[Array, Distances]]
+
+
+class Totals(Protocol):
+    """The clusters' weights and means, which follow any labels. A row may be ``LEFT_OUT``."""
+
+    weights: Array
+
+    def follow(self, labels: Array) -> int:
+        """Returns how many rows joined a cluster."""
+
+    def move(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
+        """As :meth:`Partition.update`."""
 
 
 class LocalSource(ABC):
@@ -28,7 +47,6 @@ class LocalSource(ABC):
     n: int
     dtype: np.dtype[Any]
     spherical: bool
-    sparse = False
     weights: Weights
     copies: Copies = NO_COPIES
 
@@ -74,6 +92,30 @@ class LocalSource(ABC):
     def draw_weighted(self, tickets: Array, excluded: Array) -> Array | None:
         return self.sampler_by_weight(excluded).draw(tickets)
 
+    def deliver(self, labels: Array) -> Any:
+        return labels
+
+    def given_weights(self) -> Array:
+        return np.ldexp(self.weights.values, -self.weights.exponent)
+
+    def deliver_measures(self, distances: Array) -> tuple[Any, Any]:
+        weights = self.deliver(self.given_weights()) if self.weighted else None
+        return self.deliver(distances), weights
+
+    def same_partition(self, first: Array, second: Array) -> bool:
+        return not regrouped(first, second).any()
+
+    def on_one_thread(self) -> Self | None:
+        return None
+
+
+class LocalCellSource(LocalSource):
+    """Dense rows, which can make a hierarchy."""
+
+    @property
+    def dense(self) -> Self:
+        return self
+
     @abstractmethod
     def _own_distances(self, centers: Array, labels: Array) -> Array: ...
 
@@ -92,27 +134,6 @@ class LocalSource(ABC):
 
     def interleave(self, even: Array | int, odd: Array | int) -> Array:
         return (even ^ (even ^ odd) & -(self.fingerprints & 1)).astype(np.int32, copy=False)
-
-    def hint(self, labels: Array, k: int) -> None:  # noqa: B027
-        """Only dense rows on the CPU have a use for it."""
-
-    def deliver(self, labels: Array) -> Any:
-        return labels
-
-    def given_weights(self) -> Array:
-        return np.ldexp(self.weights.values, -self.weights.exponent)
-
-    def deliver_measures(self, distances: Array) -> tuple[Any, Any]:
-        weights = self.deliver(self.given_weights()) if self.weighted else None
-        return self.deliver(distances), weights
-
-    def same_partition(self, first: Array, second: Array) -> bool:
-        for one, other in ((first, second), (second, first)):
-            renamed = np.empty(one.max() + 1, other.dtype)
-            renamed[one] = other
-            if not np.array_equal(renamed[one], other):
-                return False
-        return True
 
 
 class LocalPartition(ABC):
@@ -183,6 +204,9 @@ class LocalPartition(ABC):
 
     def draw(self, centers: Array, tickets: Array) -> Array | None:
         return self.sampler(centers).draw(tickets)
+
+    def left_out(self) -> Array | None:
+        return None
 
     def spent(self) -> Distances:
         spent, self._spent = self._spent, Distances()

@@ -21,7 +21,7 @@ from ..kernels.exact.sums import Sums
 from ..kernels.screening.coding import CodedCenters
 from ..protocols import CellChoices, Distances, Partition
 from ..search.screening import screen_for
-from .cell_search import DenseCellSearch, coded_centers
+from .cell_search import DenseCellSearch
 from .dense import DenseSource, SummedPartition
 
 #: The slab at work and the one being read must both stay in the system's cache.
@@ -52,12 +52,19 @@ def _in_turn(slabs: list[Slab]) -> Iterator[Slab]:
 
 class SlabbedPartition(SummedPartition):
     def __init__(
-        self, data: "SlabbedSource", method: type[ScreenedAlgorithm], centers: Array
+        self,
+        data: "SlabbedSource",
+        method: type[ScreenedAlgorithm],
+        centers: Array,
+        guesses: Array | None,
     ) -> None:
         super().__init__(data, len(centers))
         self._centers = CodedCenters(data.team, screen_for(data, self.k, centers), self.k)
         self._slabs, self._moved = data.slabs, 0
         self._algorithms = [method(slab.data, centers) for slab in self._slabs]
+        for (span, slab), algorithm in zip(self._slabs, self._algorithms, strict=True):
+            slab.hand_over(algorithm, None if guesses is None else guesses[span])
+        data.forget_cells()
 
     def _gather_labels(self) -> Array:
         return np.concatenate([algorithm.row_labels() for algorithm in self._algorithms])
@@ -81,18 +88,19 @@ class SlabbedSearch:
     def __init__(self, data: "SlabbedSource", within: CellChoices, centers: Array) -> None:
         self._slabs, self._within = data.slabs, within
         self._searches: list[DenseCellSearch] = []
-        self._centers = coded_centers(data, screen_for(data, len(centers), centers), len(centers))
+        self._screen = screen_for(data, len(centers), centers)
+        self._centers = data.cell_codes.of_centers(data.team, self._screen, len(centers))
 
-    def _start(self, slab: Slab, centers: Array) -> DenseCellSearch:
-        cells, slab.data.coded_centers = self._within.cells, self._centers
+    def _start(self, slab: Slab) -> DenseCellSearch:
+        cells, panels = self._within.cells, slab.data.cell_codes.of_rows(slab.data, self._screen)
         within = self._within._replace(cells=None if cells is None else cells[slab.span])
-        return DenseCellSearch(slab.data, within, centers)
+        return DenseCellSearch(panels, within, self._centers)
 
     def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
         spent = Distances()
         for part, slab in enumerate(_in_turn(self._slabs)):
             if part == len(self._searches):
-                self._searches.append(self._start(slab, centers))
+                self._searches.append(self._start(slab))
             spent += self._searches[part].assign(centers, sums)
         return spent
 
@@ -114,19 +122,16 @@ class SlabbedSource(DenseSource):
             slab.data.budget = self.budget // len(slabs)
         return slabs
 
-    def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
+    def partition(
+        self, algorithm: str, centers: Array, guesses: Array | None = None
+    ) -> AbstractContextManager[Partition]:
         method = ALGORITHMS.get(algorithm)
         if self.merged or not (method and issubclass(method, ScreenedAlgorithm)):
-            return super().partition(algorithm, centers)
-        return nullcontext(SlabbedPartition(self, method, centers))
+            return super().partition(algorithm, centers, guesses)
+        return nullcontext(SlabbedPartition(self, method, centers, guesses))
 
     def search_cells(self, within: CellChoices, centers: Array) -> SlabbedSearch:
         return SlabbedSearch(self, within, centers)
-
-    def hint(self, labels: Array, k: int) -> None:
-        super().hint(labels, k)
-        for span, slab in [] if self.merged else self.slabs:
-            slab.hint(labels[span], k)
 
     def label(self, centers: Array) -> Array:
         return np.concatenate([slab.data.label(centers) for slab in _in_turn(self.slabs)])

@@ -1,16 +1,16 @@
 """SciPy sparse matrices. The rows are never densified; the centres are dense."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ..algorithms import ALGORITHMS
 from ..algorithms.inverted import Inverted
 from ..algorithms.sparse_plain import SparsePlain
-from ..arrays import Array
+from ..arrays import Array, aligned
 from ..data.checks import (
     LARGEST,
     SMALLEST,
@@ -30,12 +30,11 @@ from ..kernels.exact.measure import Ranges, column_ranges
 from ..kernels.exact.rows import ABSENT, Rows, view_rows
 from ..kernels.exact.sums import Grid, Sums, make_grid
 from ..kernels.runtime.threads import Team
-from ..protocols import REFERENCE, CellChoices, Outlier, Partition, Potential
+from ..protocols import REFERENCE, Distances, Outlier, Partition, Potential
 from ..seeding.sparse import SparsePotential
-from .local import LocalPartition, LocalSource
+from .local import LEFT_OUT, Labelling, LocalPartition, LocalSource
 
 _ZERO = np.zeros((1, 1))
-_NO_HIERARCHY = "the hierarchical method takes dense rows, not a sparse matrix"
 _TABLE_CELLS = 1 << 21
 
 
@@ -56,7 +55,7 @@ def as_csr(X: Any) -> Any:
 class SparseSource(LocalSource):
     """Under the cosine metric an empty row has no weight, and gets label 0."""
 
-    sparse = True
+    dense = None
 
     def __init__(
         self, team: Team, X: Any, weights: Weights, spherical: bool, known: Ranges | None = None
@@ -146,18 +145,33 @@ class SparseSource(LocalSource):
             SparsePotential(self.team, self.rows, self.weights.values, trials, first)
         )
 
-    def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
-        return nullcontext(SparsePartition(self, algorithm, len(centers)))
+    def partition(
+        self, algorithm: str, centers: Array, guesses: None = None
+    ) -> AbstractContextManager[Partition]:
+        return nullcontext(SparsePartition(self, algorithm, centers))
 
-    def search_cells(self, within: CellChoices, centers: Array) -> NoReturn:
-        raise ValueError(_NO_HIERARCHY)
+    def labelling(self, algorithm: str, centers: Array) -> Labelling:
+        search = (
+            SparsePlain(self.team, self.rows)
+            if algorithm in ("plain", REFERENCE)
+            else Inverted(self.team, self.rows, prune=algorithm == "inverted")
+        )
 
-    @property
-    def fingerprints(self) -> NoReturn:
-        raise ValueError(_NO_HIERARCHY)
+        def label(centers: Array) -> tuple[Array, Distances]:
+            spent, labels = search.assign(centers), search.labels.copy()
+            labels[self.blank] = 0
+            return labels, spent
 
-    def _own_distances(self, centers: Array, labels: Array) -> NoReturn:
-        raise ValueError(_NO_HIERARCHY)
+        return label
+
+    def totals(self, k: int) -> "SparseTotals":
+        return SparseTotals(self, k)
+
+    def unmerged(self) -> "SparseSource":
+        return self
+
+    def own_distances(self, centers: Array, labels: Array) -> Array:
+        return own_distances(self.team, self.rows, centers, labels)
 
     def label(self, centers: Array) -> Array:
         return self.nearest(centers, 1)[0]
@@ -167,6 +181,10 @@ class SparseSource(LocalSource):
 
     def table(self, centers: Array) -> Array:
         return all_distances(self.team, self.rows, self._index(centers), 0, self.n)
+
+    def table_in_parts(self, centers: Array, parts: list[slice]) -> Iterator[Array]:
+        index = self._index(centers)
+        return (all_distances(self.team, self.rows, index, part.start, part.stop) for part in parts)
 
     def lengths(self, centers: Array, dtype: Any) -> Array:
         """The roots of :meth:`table`."""
@@ -193,41 +211,56 @@ class SparseSource(LocalSource):
         return labels, distances
 
 
-class SparsePartition(LocalPartition):
+class SparseTotals:
     """Dense sums of sparse rows would be mostly zeros, so a changed cluster is summed afresh."""
 
-    def __init__(self, data: SparseSource, algorithm: str, k: int) -> None:
-        super().__init__(data, k)
-        self.data = data
-        self._search = (
-            SparsePlain(data.team, data.rows)
-            if algorithm in ("plain", REFERENCE)
-            else Inverted(data.team, data.rows, prune=algorithm == "inverted")
+    def __init__(self, data: SparseSource, k: int) -> None:
+        self._data, self._labels, self._means = (
+            data,
+            aligned((data.n,), np.int32),
+            data.make_means(k),
         )
-        self.row_labels, self._means = self._search.labels, data.make_means(k)
         self._weight_sums = Sums(data.team, data.grid_for(data.weights, 1), k, 1)
-        self._weights = Means(data.team, self._weight_sums.grid, k, 1, False, False)
-        self._changed, self._afresh = np.zeros(k, np.bool_), algorithm == REFERENCE
+        self._weight_means = Means(data.team, self._weight_sums.grid, k, 1, False, False)
+        self.weights, self._changed = self._weight_means.weights, np.zeros(k, np.bool_)
 
-    def assign(self, centers: Array) -> int:
-        self._spent += self._search.assign(centers)
-        moved = self._weight_sums.follow(
-            self.data.weight_rows(self.data.weights.values), self.row_labels
-        )
-        self._changed |= self._weight_sums.touched[:, : self.k].any(axis=0) | self._afresh
-        self._weights.take(self._weight_sums)
+    def follow(self, labels: Array) -> int:
+        self._labels[:], sums = labels, self._weight_sums
+        moved = sums.follow(self._data.weight_rows(self._data.weights.values), self._labels)
+        self._changed |= sums.touched[:, : len(self._changed)].any(axis=0)
+        self._weight_means.take(sums)
         return moved
 
-    def weights(self) -> Array:
-        return self._weights.weights
-
-    def update(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
-        labels, lent = self.row_labels.copy(), np.zeros(self.k, np.bool_)
+    def move(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
+        data, labels, lent = self._data, self._labels.copy(), np.zeros_like(self._changed)
         for empty, outlier in taken:
             labels[outlier.row], lent[[empty, outlier.label]] = empty, True
-        self.data.take_means(self._means, np.flatnonzero(self._changed | lent), labels)
-        self._changed = lent
+        weights = data.weights.values
+        if not (counted := labels != LEFT_OUT).all():
+            labels, weights = labels * counted, counted * (weights if data.weighted else 1.0)
+        changed, self._changed = np.flatnonzero(self._changed | lent), lent
+        self._means.take_afresh(changed, labels, data.weight_rows(weights), data.rows)
         return self._means.place(centers)
+
+
+class SparsePartition(LocalPartition):
+    def __init__(self, data: SparseSource, algorithm: str, centers: Array) -> None:
+        super().__init__(data, len(centers))
+        self.data, self._afresh = data, algorithm == REFERENCE
+        self._label, self._totals = data.labelling(algorithm, centers), data.totals(self.k)
+
+    def assign(self, centers: Array) -> int:
+        self.row_labels, spent = self._label(centers)
+        self._spent += spent
+        if self._afresh:
+            self._totals = self.data.totals(self.k)
+        return self._totals.follow(self.row_labels)
+
+    def weights(self) -> Array:
+        return self._totals.weights
+
+    def update(self, centers: Array, taken: Sequence[tuple[int, Outlier]]) -> Array:
+        return self._totals.move(centers, taken)
 
     def _measure(self, centers: Array, part: slice) -> Array:
         first, rows = part.indices(self.data.n)[0], self.data.rows
@@ -235,6 +268,4 @@ class SparsePartition(LocalPartition):
         return own_distances(self.data.team, rows, centers, self.row_labels[part])
 
     def labels(self) -> Array:
-        labels = self.row_labels.copy()
-        labels[self.data.blank] = 0
-        return labels
+        return self.row_labels

@@ -15,18 +15,17 @@ from ..data.problems import Problems, as_groups, as_stacked, check_each, require
 from ..empty_clusters import warn_of_empty_problems
 from ..fit.starts import given_centers
 from ..fit.training import fit_source
-from ..kernels.runtime.jobs import SHORT_FIT, bundle, run_jobs
+from ..kernels.runtime.jobs import bundle, run_jobs
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.batch_search import MOST_COLUMNS
 from ..options import Options
 from ..randomness import RandomStateLike, draw_seeds, resolve_random_state
 from ..seeding.plusplus import default_trials
+from ..thresholds import speed
 from .lockstep import BATCH_VALUES, batch_values, keep_better, run_in_lockstep
 from .mersenne_twister import make_generators
 from .seeding import seed_each
 
-#: Above this many rows x k x (d + 8), a lone fit's bounds save more than its Python costs.
-LOCKSTEP_WORK = 1 << 23
 #: The starts that a batch can make. For problems of its size, "auto" is k-means++.
 _LOCKSTEP_INITS = ("auto", "k-means++", "random")
 
@@ -124,10 +123,12 @@ def fit_problems(problems: Problems, options: Options, team: Team) -> BatchedRes
     given = options.given_centers
     fit = _Fit(problems, options, _as_starts(problems, options, team) if given else None)
     if (given or init in _LOCKSTEP_INITS) and d <= MOST_COLUMNS:
-        small = np.flatnonzero(sizes <= LOCKSTEP_WORK // (k * (d + 8)))
+        small = np.flatnonzero(sizes <= speed.LOCKSTEP_WORK // (k * (d + 8)))
         batches = bundle(small, batch_values(sizes[small], k, d), BATCH_VALUES)
         list(run_jobs(team, fit.together, batches))
-    short = (sizes <= SHORT_FIT // (k * d)) & (not callable(init))  # it may not be thread-safe
+    short = (sizes <= speed.SHORT_FIT // (k * d)) & (
+        not callable(init)
+    )  # it may not be thread-safe
     for side_by_side in (True, False):
         left = np.flatnonzero(~fit.done & (short == side_by_side)).tolist()
         list(run_jobs(team, fit.alone, left, side_by_side))

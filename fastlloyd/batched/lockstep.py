@@ -1,7 +1,6 @@
 """The runs of a batch, all a step at a time: each step is one call for all problems still running.
 
-The steps are a lone run's own sums, means and choice of rows for empty clusters. What
-:mod:`~fastlloyd.loop.iterate` and :mod:`.restarts` decide for one run is decided here on arrays.
+The steps are a lone run's own sums, means, choice of rows for empty clusters and stopping rule.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from ..kernels.exact.rows import ABSENT
 from ..kernels.exact.sums import Sums
 from ..kernels.exact.totals import are_lower, nearest_floats
 from ..loop.iterate import Rules
+from ..loop.stopping import gain_is_small, regrouped, shifts_are_small
 
 #: A batch has about this many values: enough to repay a step's Python.
 BATCH_VALUES = 1 << 21
@@ -51,13 +51,14 @@ def _settled(
     settled = shifts.max(axis=1) == 0
     if tol == 0 or settled.all():
         return settled
-    limits = tol * batch.mean_variances
-    slow = ~settled & (shifts.max(axis=1) <= limits)  # which spares most of the sums
+    variances = batch.mean_variances
+    slow = ~settled & shifts_are_small(shifts.max(axis=1), tol, variances)  # spares most sums
     if slow.any():
-        slow[slow] = _exact_row_sums(batch, shifts[slow]) <= limits[slow]
+        slow[slow] = shifts_are_small(_exact_row_sums(batch, shifts[slow]), tol, variances[slow])
     if slow.any():
         inertias = nearest_floats(batch.errors(centers, labels, slow)[slow])
-        settled[slow] = _exact_row_sums(batch, weights[slow] * shifts[slow]) <= 10 * tol * inertias
+        weighted = _exact_row_sums(batch, weights[slow] * shifts[slow])
+        settled[slow] = gain_is_small(weighted, tol, inertias)
     return settled
 
 
@@ -87,19 +88,11 @@ def run_in_lockstep(batch: Batch, start: Array, rules: Rules) -> Runs:
     return Runs(batch.by_problem(centers), labels, batch.errors(centers, labels), n_iter, ~running)
 
 
-def _differ(batch: Batch, first: Array, second: Array) -> Array:
-    """Whether two labellings of each problem differ in more than their clusters' numbers."""
-    unlike = np.zeros(batch.n, np.bool_)
-    for one, other in ((first, second), (second, first)):
-        renamed = np.empty(one.max() + 1, other.dtype)
-        renamed[one] = other
-        unlike |= renamed[one] != other
-    return batch.any_row(unlike)
-
-
 def keep_better(batch: Batch, best: Runs, later: Runs) -> None:
     """A later run wins only with lower inertia and a different partition."""
-    wins = are_lower(later.errors, best.errors) & _differ(batch, later.labels, best.labels)
+    wins = are_lower(later.errors, best.errors) & batch.any_row(
+        regrouped(later.labels, best.labels)
+    )
     for kept, other in zip(best, later, strict=True):
         chosen = wins[batch.cells] if kept is best.labels else wins
         kept[chosen] = other[chosen]

@@ -1,56 +1,21 @@
 """Which cluster each row counts in, if any, and the means that follow from that."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..arrays import Array, aligned
-from ..backends import InMemory, own_distances
+from ..backends import InMemory
 from ..backends.dense import DenseSource, move_centers
+from ..backends.local import LEFT_OUT, Totals
 from ..kernels.exact import measure
-from ..kernels.exact.duplicates import NO_COPIES
 from ..kernels.exact.means import Means
 from ..kernels.exact.sums import Sums
 from ..protocols import Outlier
 from .trimming import Trimmer, first_copies
 
-#: In place of a label: a row that counts in no cluster.
-LEFT_OUT = -1
 #: The empty clusters, each with the row that it takes.
 Taken = Sequence[tuple[int, Outlier]]
-
-
-def unmerged(source: InMemory) -> InMemory:
-    if isinstance(source, DenseSource) and source.merged:
-        source = copy.copy(source)
-        source.rows, source.copies, source.shared = source.original, NO_COPIES, {}
-    return source
-
-
-class Totals:
-    """The clusters' means, which follow any labels. A row may be ``LEFT_OUT``."""
-
-    def __init__(self, source: InMemory, k: int) -> None:
-        self._source, self.means = unmerged(source), source.make_means(k)
-        self._labels = aligned((source.n,), np.int32)
-        self._labels[:] = LEFT_OUT
-        if isinstance(source, DenseSource):
-            self._sums = Sums(source.team, source.grid, k, source.d)
-
-    def follow(self, labels: Array) -> None:
-        """Take the means of the clusters that these labels change."""
-        source = self._source
-        if isinstance(source, DenseSource):
-            self._labels[:] = labels
-            self._sums.follow(source.original, self._labels)
-            self.means.take(self._sums)
-            return
-        moved, counted = labels != self._labels, labels != LEFT_OUT
-        changed = np.setdiff1d([labels[moved], self._labels[moved]], [LEFT_OUT]).astype(np.int64)
-        self._labels[:] = labels
-        weights = counted * (source.weights.values if source.weighted else 1.0)
-        self.means.take_afresh(changed, labels * counted, source.weight_rows(weights), source.rows)
 
 
 class CountedRows:
@@ -58,7 +23,8 @@ class CountedRows:
 
     def __init__(self, source: InMemory, k: int, trimmer: Trimmer | None, afresh: bool) -> None:
         self._source, self._k, self._trimmer, self._afresh = source, k, trimmer, afresh
-        self._totals, self._followed = Totals(source, k), False
+        self._totals: Totals = source.totals(k)
+        self._followed = False
         self.labels: Array = np.empty(0, np.int32)
         self._counted = self.labels  # with LEFT_OUT
         self.left_out: Array = np.empty(0, np.int64)
@@ -67,26 +33,26 @@ class CountedRows:
         """Returns how many rows now count elsewhere."""
         before, counted = self._counted, labels
         if self._trimmer:
-            self.left_out = self._trimmer.choose(own_distances(self._source, centers, labels))
+            self.left_out = self._trimmer.choose(self._source.own_distances(centers, labels))
             counted = labels.copy()
             counted[self.left_out] = LEFT_OUT
         self.labels, self._counted, self._followed = labels, counted, False
         return int(np.count_nonzero(counted != before)) if len(before) else len(counted)
 
-    def means(self, taken: Taken = ()) -> Means:
+    def _summed(self) -> Totals:
         """The labels are summed only on demand: a run without iterations never asks."""
-        if taken or not self._followed:
-            labels = self._counted.copy() if taken else self._counted
-            for empty, outlier in taken:
-                labels[outlier.row] = empty
+        if not self._followed:
             if self._afresh:
-                self._totals = Totals(self._source, self._k)
-            self._totals.follow(labels)
+                self._totals = self._source.totals(self._k)
+            self._totals.follow(self._counted)
             self._followed = True
-        return self._totals.means
+        return self._totals
+
+    def weights(self) -> Array:
+        return self._summed().weights
 
     def move(self, centers: Array, taken: Taken) -> Array:
-        return self.means(taken).place(centers)
+        return self._summed().move(centers, taken)
 
 
 class CountedCopies:
@@ -124,7 +90,7 @@ class CountedCopies:
         self._labels, self._gone, self._followed = labels, gone, False
         return moved
 
-    def means(self) -> Means:
+    def _summed(self) -> Means:
         if not self._followed:
             source, sums, counts = self._source, self._sums, self._gone < self._sizes
             sums.add(*self._withheld)
@@ -138,5 +104,8 @@ class CountedCopies:
             self._withheld, self._followed = (clusters, values, gone), True
         return self._means
 
+    def weights(self) -> Array:
+        return self._summed().weights
+
     def move(self, centers: Array, taken: Taken) -> Array:
-        return move_centers(self._sums, self.means(), centers, taken)
+        return move_centers(self._sums, self._summed(), centers, taken)

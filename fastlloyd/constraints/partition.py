@@ -4,33 +4,27 @@ Both look at all the rows at once, so those must be in this process. Copies of a
 told apart, so duplicates stay merged only for trimming, which can count them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..algorithms import ALGORITHMS
 from ..arrays import Array
-from ..backends import InMemory, own_distances
+from ..backends import InMemory
 from ..backends.dense import DenseSource
-from ..backends.local import LocalPartition
-from ..backends.sparse import SparsePartition, SparseSource
+from ..backends.local import Labelling, LocalPartition
 from ..data.checks import RowError
-from ..kernels.exact import csr, measure
 from ..kernels.screening.ordering import order_by_label
 from ..protocols import REFERENCE, Distances, Outlier, Source
-from .counting import CountedCopies, CountedRows, unmerged
+from .counting import CountedCopies, CountedRows
 from .sizes import Assigner, Problem, ScreenedSieve, Sieve, SizeLimits, TabledSieve
 from .trimming import Trimmer
 
 _TABLE_CELLS = 1 << 18
 #: A sample for prices takes one row in so many, if that leaves this many for each cluster.
 _STRIDE, _SAMPLED_EACH = 8, 12
-
-#: Gives the working rows' labels for some centres, and the distances spent.
-Labelling = Callable[[Array], tuple[Array, Distances]]
 
 
 class Steering(NamedTuple):
@@ -62,18 +56,14 @@ class Steering(NamedTuple):
 
 
 def _costs(source: InMemory, centers: Array, labels: Array) -> Array:
-    distances = own_distances(source, centers, labels)
+    distances = source.own_distances(centers, labels)
     return distances * source.weights.values if source.weighted else distances
 
 
 def _blocks_of_table(source: InMemory, centers: Array) -> Iterator[Array]:
-    team, step = source.team, max(1, _TABLE_CELLS // len(centers))
-    spans = [(first, min(first + step, source.n)) for first in range(0, source.n, step)]
-    if isinstance(source, SparseSource):
-        index = csr.make_index(csr.compress(team, centers), np.arange(len(centers)), source.d)
-        return (csr.all_distances(team, source.rows, index, *span) for span in spans)
-    rows = source.original
-    return (measure.all_distances(team, rows.part(slice(*span)), centers) for span in spans)
+    step = max(1, _TABLE_CELLS // len(centers))
+    parts = [slice(first, min(first + step, source.n)) for first in range(0, source.n, step)]
+    return source.table_in_parts(centers, parts)
 
 
 def _sample_assigner(
@@ -86,13 +76,13 @@ def _sample_assigner(
 def _assigner(limits: SizeLimits, source: InMemory, algorithm: str, centers: Array) -> Assigner:
     nearest, sample = source.label(centers), None
     sieve: Sieve
-    if isinstance(source, SparseSource) or algorithm in ("plain", REFERENCE):
+    if (dense := source.dense) is None or algorithm in ("plain", REFERENCE):
         sieve = TabledSieve(partial(_blocks_of_table, source), source.weights.values)
     else:
-        order = order_by_label(source.team, source.original, nearest, centers, bisect=True)
-        sieve = ScreenedSieve(source, centers, order)
+        order = order_by_label(dense.team, dense.original, nearest, centers, bisect=True)
+        sieve = ScreenedSieve(dense, centers, order)
         if source.n >= _STRIDE * _SAMPLED_EACH * len(centers):
-            sample = cache(partial(_sample_assigner, limits, source, order, centers.copy()))
+            sample = cache(partial(_sample_assigner, limits, dense, order, centers.copy()))
     weight = float(source.weights.values.mean()) if source.weighted else 1.0
     problem = Problem(
         source.team,
@@ -108,40 +98,24 @@ def _assigner(limits: SizeLimits, source: InMemory, algorithm: str, centers: Arr
     return Assigner(problem, centers)
 
 
-def _nearest(source: InMemory, algorithm: str, centers: Array) -> Labelling:
-    if isinstance(source, SparseSource):
-        search = SparsePartition(source, algorithm, len(centers))
-
-        def label_sparse(centers: Array) -> tuple[Array, Distances]:
-            search.assign(centers)
-            return search.labels(), search.spent()
-
-        return label_sparse
-    method = ALGORITHMS["plain" if algorithm == REFERENCE else algorithm](source, centers)
-
-    def label_dense(centers: Array) -> tuple[Array, Distances]:
-        spent = method.assign(centers)
-        return method.row_labels(), spent
-
-    return label_dense
-
-
 class SteeredPartition(LocalPartition):
     """A row that is left out has a label, but no weight or distance."""
 
     def __init__(self, source: InMemory, algorithm: str, centers: Array, how: Steering) -> None:
-        self._rows, afresh, k = unmerged(source), algorithm == REFERENCE, len(centers)
+        if source.dense:
+            source.dense.forget_cells()
+        self._rows, afresh, k = source.unmerged(), algorithm == REFERENCE, len(centers)
         super().__init__(self._rows, k)
         searched, weights = self._rows if afresh or not how.trim else source, source.weights.values
         self._label: Labelling
         if how.limits:
             self._label = _assigner(how.limits, searched, algorithm, centers).label
         else:
-            self._label = _nearest(searched, algorithm, centers)
+            self._label = searched.labelling(algorithm, centers)
         self._trimmer = Trimmer(source.team, source.n, weights, how.trim) if how.trim else None
         self._counted: CountedRows | CountedCopies
-        if self._trimmer and isinstance(searched, DenseSource) and searched.merged:
-            self._counted = CountedCopies(searched, k, self._trimmer)
+        if self._trimmer and searched.dense and searched.dense.merged:
+            self._counted = CountedCopies(searched.dense, k, self._trimmer)
         else:
             self._counted = CountedRows(searched, k, self._trimmer, afresh)
 
@@ -156,7 +130,7 @@ class SteeredPartition(LocalPartition):
         return self._counted.relabel(centers, labels)
 
     def weights(self) -> Array:
-        return self._counted.means().weights
+        return self._counted.weights()
 
     def sizes(self) -> Array:
         weights, gone = self._rows.weights.values, self._counted.left_out
@@ -167,7 +141,7 @@ class SteeredPartition(LocalPartition):
         return self._counted.move(centers, taken)
 
     def _measure(self, centers: Array, part: slice) -> Array:
-        distances = own_distances(self._rows, centers, self.row_labels)
+        distances = self._rows.own_distances(centers, self.row_labels)
         distances[self._counted.left_out] = 0
         return distances[part]
 
@@ -175,7 +149,7 @@ class SteeredPartition(LocalPartition):
         """The rows that are left out have their true distances here."""
         inertia, distances = super().score(centers)
         if len(gone := np.sort(self._counted.left_out)):
-            distances[gone] = own_distances(self._rows.subset(gone), centers, self.row_labels[gone])
+            distances[gone] = self._rows.subset(gone).own_distances(centers, self.row_labels[gone])
         return inertia, distances
 
     def errors(self, centers: Array, limit: Fraction | None) -> Array | None:
@@ -184,8 +158,9 @@ class SteeredPartition(LocalPartition):
     def labels(self) -> Array:
         return self.row_labels
 
-    def left_out(self) -> Array:
-        """A boolean for each row."""
+    def left_out(self) -> Array | None:
+        if not self._trimmer:
+            return None
         marked = np.zeros(self._rows.n, np.bool_)
         marked[self._counted.left_out] = True
         return marked

@@ -1,8 +1,9 @@
 """A dense data set: read in place, scanned once, with what every run on it can share."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,13 +16,12 @@ from ..kernels.exact.rows import ABSENT, Rows, view_rows
 from ..kernels.exact.stacked import Stacked
 from ..kernels.exact.sums import Grid, Sums, make_grid
 from ..kernels.runtime.threads import Team
-from ..kernels.screening.coding import CodedCenters
-from ..kernels.screening.screen import Screen
 from .checks import LARGEST, SMALLEST, refuse_direction, refuse_values
 from .memory import is_mapped, spare_bytes
 from .weights import Weights
 
 _MERGE_SAMPLE = 4096
+T = TypeVar("T")
 
 
 def unit_scales(team: Team, X: Array | Stacked, name: str, first_row: int = 0) -> Array:
@@ -30,6 +30,21 @@ def unit_scales(team: Team, X: Array | Stacked, name: str, first_row: int = 0) -
     if len(short := np.flatnonzero(squares < SMALLEST**2)[:1]):
         refuse_direction(X[short], name, first_row + short[0])
     return np.reciprocal(np.sqrt(squares, out=squares), out=squares)
+
+
+class Memo:
+    """What has been worked out once for all runs. It changes only speed."""
+
+    def __init__(self) -> None:
+        self._made: dict[Callable[..., Any], Any] = {}
+
+    def get(
+        self, make: Callable[..., T], *args: Any, suits: Callable[[T], bool] | None = None
+    ) -> T:
+        """What ``make`` gave before, unless that no longer ``suits``."""
+        if make not in self._made or (suits and not suits(self._made[make])):
+            self._made[make] = make(*args)
+        return self._made[make]
 
 
 class DenseData:
@@ -60,13 +75,8 @@ class DenseData:
         if spherical and not known:
             self.ranges = column_ranges(team, self.rows)
         self.copies, self.working = NO_COPIES, X
-        #: What algorithms and seeding have worked out about this data, for later runs.
-        self.shared: dict[str, Any] = {}
-        #: While a hierarchy grows.
-        self.coded_centers: CodedCenters | None = None
-        self._hint: tuple[Array, int] | None = None
-        #: The screen in use, with the magnitude that it was made for. Subsets share this list.
-        self.screens: list[tuple[Screen, float]] = []
+        #: Of the working rows, and of the values, which a subset shares.
+        self.of_rows, self.of_values = Memo(), Memo()
 
     @cached_property
     def magnitude(self) -> float:
@@ -104,7 +114,7 @@ class DenseData:
             self.working = raw.view(self.X.dtype)
             scales = unit_scales(self.team, self.working, "X") if self.spherical else ABSENT
             self.rows = view_rows(self.working, scales, counts)
-            self.shared.clear()  # all of it was about the unmerged rows
+            self.of_rows = Memo()
             vars(self).pop("budget", None)
 
     def take(self, positions: Array) -> Array:
@@ -119,17 +129,6 @@ class DenseData:
     def first_copies(self, positions: Array) -> Array:
         """From positions in ``rows`` to the first original row that each stands for."""
         return self.copies.members[self.copies.starts[positions]] if self.merged else positions
-
-    def hint(self, labels: Array, k: int) -> None:
-        self._hint, self.coded_centers = (labels, k), None
-
-    def take_hint(self, k: int) -> Array | None:
-        """Rough labels of the working rows, if seeding left any."""
-        hint, self._hint = self._hint, None
-        if hint is None or hint[1] != k:
-            return None
-        labels, rows = hint[0], self.rows.n
-        return labels if len(labels) == rows else labels[self.first_copies(np.arange(rows))]
 
     def expand(self, labels: Array) -> Array:
         """From labels of ``rows`` to labels of the original rows."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -168,26 +168,20 @@ class _Log:
 
 
 @dataclass(frozen=True)
-class _FaissRows:
-    """A source whose runs keep to the ``constraints``, and are measured for the ``log``."""
+class _FaissRuns:
+    """Runs that keep to the ``constraints``, and are measured for the ``log``."""
 
-    rows: Source
     amend_start: Callable[[Array], None]
     constraints: Constraints
     log: _Log
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.rows, name)
-
     @contextmanager
-    def partition(self, algorithm: str, centers: Array) -> Iterator[Partition]:
-        rows, constraints = self.rows, self.constraints
+    def open(self, rows: Source, algorithm: str, centers: Array, _: Any) -> Iterator[Partition]:
         self.amend_start(centers)
-        centers[:] = constraints.project(rows.team, centers)
+        centers[:] = self.constraints.project(rows.team, centers)
         with rows.partition(algorithm, centers) as partition:
-            self.log.measured = Measured(partition, rows, constraints.unit)
-            inner = self.log.measured.as_partition()
-            yield Constrained(inner, rows.team, len(centers), constraints).as_partition()
+            self.log.measured = Measured(partition, rows, self.constraints.unit)
+            yield Constrained(self.log.measured, rows.team, len(centers), self.constraints)
 
 
 class Kmeans:
@@ -266,8 +260,8 @@ class Kmeans:
                 log = _Log(cp)
                 for _ in range(as_count(cp.nredo, "nredo")):
                     log = log.continued()
-                    source = cast(Source, _FaissRows(sample, amend_start, constraints, log))
-                    centers = fit_centers(source, replace(options, callback=log.add))
+                    opener = _FaissRuns(amend_start, constraints, log).open
+                    centers = fit_centers(sample, replace(options, callback=log.add), opener)
                     # As in faiss, the given centroids go on from where the last run left them.
                     given[frozen:] = centers[frozen : len(given)]
                     yield centers, log

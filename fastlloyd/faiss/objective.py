@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..arrays import Array
+from ..backends.dense import SummedPartition
 from ..kernels.exact.accumulator import exact_dot
 from ..kernels.exact.rows import ABSENT
 from ..loop.wrapper import Wrapper
@@ -31,17 +32,17 @@ class Measured(Wrapper):
             self.counts = np.bincount(self.inner.labels(), minlength=len(centers))
         else:
             self.counts = self.inner.weights().copy()
-        if self._source.weighted or not hasattr(self.inner, "sums"):
-            self.objective = self._by_a_pass(centers)
+        if isinstance(self.inner, SummedPartition) and not self._source.weighted:
+            self.objective = self._from_sums(self.inner.sums.limbs, centers)
         else:
-            self.objective = self._from_sums(centers)
+            self.objective = self._by_a_pass(centers)
         if self._inner_products:  # 2 x·c = |x|² + 1 - |x - c|²
             self.objective = (self._sum_of_squares(centers) + self._source.n - self.objective) / 2
         return moved
 
     def _by_a_pass(self, centers: Array) -> float:
         if self._source.weighted:
-            return float(exact_dot(self._source.team, ABSENT, self.distances(centers)))
+            return float(exact_dot(self._source.team, ABSENT, self.inner.score(centers)[1]))
         return float(self.inner.inertia(centers))
 
     def _sum_of_squares(self, centers: Array) -> float:
@@ -49,8 +50,8 @@ class Measured(Wrapper):
             self._squares = self._by_a_pass(np.zeros_like(centers))
         return self._squares
 
-    def _from_sums(self, centers: Array) -> float:
+    def _from_sums(self, limbs: Array, centers: Array) -> float:
         """Where the clusters' sums are at hand, they spare a pass over the rows."""
-        sums = self.sums.limbs.sum(axis=0).sum(axis=1)[:, : centers.shape[1]]
+        sums = limbs.sum(axis=0).sum(axis=1)[:, : centers.shape[1]]
         terms = ((self.counts[:, None] * centers - 2 * sums) * centers).sum(axis=1)
         return max(math.fsum([self._sum_of_squares(centers), *terms.tolist()]), 0.0)

@@ -6,6 +6,7 @@ from ..arrays import Array
 from ..loop.iterate import Rules
 from ..options import Options
 from ..protocols import Source
+from .restarts import Opener
 from .training import fit_source
 
 
@@ -16,6 +17,6 @@ class _CentersOnly(Options):
         return replace(super().rules, score=False, label=self.max_iter == 0)
 
 
-def fit_centers(source: Source, options: Options) -> Array:
+def fit_centers(source: Source, options: Options, opener: Opener) -> Array:
     """:func:`fit_source` for one start, without the passes that label and score its outcome."""
-    return fit_source(source, _CentersOnly.among(vars(options), n_init=1)).centers
+    return fit_source(source, _CentersOnly.among(vars(options), n_init=1), opener=opener).centers

@@ -101,7 +101,7 @@ class Breathing:
 
     def disguise(self, partition: Partition) -> Partition:
         self._shared.append(_Shared(partition, self._active))
-        return self._shared[-1].as_partition()
+        return self._shared[-1]
 
     def _split(self, state: _State, depth: int, shuffle: bool) -> None:
         """Go back to ``state``, and split. After a failure, chance has a say in which clusters."""

@@ -1,31 +1,26 @@
 """Seeding and iterating several times over the same prepared data, and keeping the best."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from typing import Any, Protocol, cast
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..backends.dense import DenseSource
 from ..constraints.partition import SteeredPartition, Steering
 from ..data.checks import as_centers
 from ..kernels.runtime.clock import working_time
-from ..kernels.runtime.threads import Team, side_by_side
+from ..kernels.runtime.threads import side_by_side
 from ..loop.iterate import Iteration, Outcome, Rules, iterate
 from ..loop.verify import Verified
 from ..model.result import Stats
 from ..progress import progress_bar
 from ..protocols import REFERENCE, Distances, Partition, Source
+from ..thresholds import speed
 from .checkpoint import Checkpoint
 from .refine import Breathing, best_on_line
-from .starts import Seeding
-
-#: Runs of this size (n x k x d) gain more from a thread each than from sharing all the threads.
-SIDE_BY_SIDE = range(1 << 20, 1 << 26)
+from .starts import Seeding, Start
 
 
 @dataclass(frozen=True)
@@ -45,15 +40,15 @@ class Run:
     seconds: dict[str, float]
     outliers: Array | None = None
 
-    @property
-    def inertia(self) -> Fraction:
-        return self.outcome.inertia
+
+#: As :meth:`Source.partition`, which it may wrap.
+Opener = Callable[[Source, str, Array, Any], AbstractContextManager[Partition]]
 
 
-def _on_one_thread(source: Source) -> Source:
-    own = copy.copy(source)
-    own.team = Team(1)
-    return own
+def open_partition(
+    source: Source, algorithm: str, centers: Array, guesses: Any
+) -> AbstractContextManager[Partition]:
+    return source.partition(algorithm, centers, guesses)
 
 
 @dataclass(frozen=True)
@@ -65,52 +60,59 @@ class Runner:
     progress: bool = False
     callback: Callable[[Step], object] | None = None
     checkpoint: Checkpoint | None = None
+    opener: Opener = open_partition
     seeding_steps: int | None = None  #: for its progress bar, where they are known
     steering: Steering | None = None
     #: The rows to seed on, if not all: the same data, with some weights set to zero.
     inliers: Source | None = None
 
     def _open(
-        self, source: Source, algorithm: str, centers: Array
+        self, source: Source, algorithm: str, centers: Array, guesses: Any = None
     ) -> AbstractContextManager[Partition]:
         if not self.steering:
-            return source.partition(algorithm, centers)
+            return self.opener(source, algorithm, centers, guesses)
         rows = self.steering.check(source, len(centers))
         return nullcontext(SteeredPartition(rows, algorithm, centers, self.steering))
 
     @contextmanager
     def partition(
-        self, source: Source, centers: Array, wrap: Callable[[Partition], Partition] = lambda p: p
+        self,
+        source: Source,
+        centers: Array,
+        wrap: Callable[[Partition], Partition] = lambda p: p,
+        guesses: Any = None,
     ) -> Iterator[Partition]:
         with ExitStack() as stack:
-            partition = wrap(stack.enter_context(self._open(source, self.algorithm, centers)))
+            partition = wrap(
+                stack.enter_context(self._open(source, self.algorithm, centers, guesses))
+            )
             if self.verify:
                 plain = wrap(stack.enter_context(self._open(source, REFERENCE, centers)))
-                partition = cast(Partition, Verified(partition, plain, self.rules.relocate))
+                partition = Verified(partition, plain, self.rules.relocate)
             yield partition
 
     def run(self, source: Source, seeding: Seeding, restart: int = 0) -> Run:
         began, past = working_time(), list[Iteration]()
         if self.checkpoint and restart in self.checkpoint.runs:
-            (centers, past), spent = self.checkpoint.runs[restart], Distances()
-            centers = as_centers(centers, str(self.checkpoint.path), source.d, self.k)
+            centers, past = self.checkpoint.runs[restart]
+            start = Start(as_centers(centers, str(self.checkpoint.path), source.d, self.k))
         else:
             with progress_bar(self.progress, "seeding", self.seeding_steps) as advance:
-                centers, spent = seeding(self.inliers or source, advance)
+                start = seeding(self.inliers or source, advance)
         seeded = working_time()
-        run = self.run_from(source, centers, restart, past)
-        run.seeding_distances, run.seconds["seeding"] = spent, seeded - began
+        run = self.run_from(source, start, restart, past)
+        run.seeding_distances, run.seconds["seeding"] = start.spent, seeded - began
         return run
 
     def run_from(
-        self, source: Source, centers: Array, restart: int = 0, past: Sequence[Iteration] = ()
+        self, source: Source, start: Start, restart: int = 0, past: Sequence[Iteration] = ()
     ) -> Run:
-        """Iterate on ``centers``, which are used up."""
+        """Iterate on the centres, which are used up."""
         began = working_time()
-        centers = centers.astype(source.dtype, copy=False).astype(np.float64, copy=False)
+        centers = start.centers.astype(source.dtype, copy=False).astype(np.float64, copy=False)
         with (
             progress_bar(self.progress, "iterating", self.rules.max_iter) as advance,
-            self.partition(source, centers) as partition,
+            self.partition(source, centers, guesses=start.guesses) as partition,
         ):
 
             def watch(step: Iteration, centers: Array) -> object:
@@ -125,8 +127,7 @@ class Runner:
             sizes = partition.weights() if outcome.n_iter else partition.sizes()
             labels, occupied = partition.labels(), int(np.count_nonzero(sizes))
             outcome.distances += partition.spent()
-            trimmed = self.steering and self.steering.trim
-            outliers = cast(SteeredPartition, partition).left_out() if trimmed else None
+            outliers = partition.left_out()
         seconds = {"iterating": working_time() - began}
         return Run(outcome, labels, occupied, Distances(), seconds, outliers)
 
@@ -158,7 +159,7 @@ class Runner:
         past = [replace(step, converged=False) for step in run.outcome.history]
         rules = replace(self.rules, tol=self.rules.tol / 100, max_iter=len(past) + 1000)
         refined = replace(self, rules=rules, callback=None, checkpoint=None).run_from(
-            source, centers, past=past
+            source, Start(centers), past=past
         )
         refined.seconds = {"refining": working_time() - began}
         return refined
@@ -170,15 +171,15 @@ class Runner:
 
     def run_all(self, source: Source, seedings: Iterable[Seeding], count: int) -> Iterator[Run]:
         """The runs in order."""
-        small = isinstance(source, DenseSource) and source.n * source.d * self.k in SIDE_BY_SIDE
-        if not small or self.watched or not 1 < source.team.size <= count:
+        pays = source.n * source.d * self.k in speed.SIDE_BY_SIDE and 1 < source.team.size <= count
+        if self.watched or not (pays and source.on_one_thread()):
             for restart, seeding in enumerate(seedings):
                 yield self.run(source, seeding, restart)
             return
 
         def alone(seeding: Seeding) -> Run:
-            inliers = self.inliers and _on_one_thread(self.inliers)
-            return replace(self, inliers=inliers).run(_on_one_thread(source), seeding)
+            inliers = self.inliers and self.inliers.on_one_thread()
+            return replace(self, inliers=inliers).run(source.on_one_thread() or source, seeding)
 
         yield from side_by_side(source.team, alone, seedings)
 
@@ -200,18 +201,7 @@ def count_work(stats: Stats, source: Source, run: Run) -> Run:
     return run
 
 
-class Finish(Protocol):
-    @property
-    def inertia(self) -> Fraction: ...
-
-    @property
-    def labels(self) -> Any: ...
-
-
-def beats(source: Source, later: Finish, best: Finish) -> bool:
+def better(source: Source, best: Run, later: Run) -> Run:
     """A later run wins only with lower inertia and a different partition."""
-    return later.inertia < best.inertia and not source.same_partition(later.labels, best.labels)
-
-
-def better(source: Source, best: Run, run: Run) -> Run:
-    return run if beats(source, run, best) else best
+    lower = later.outcome.inertia < best.outcome.inertia
+    return later if lower and not source.same_partition(later.labels, best.labels) else best

@@ -1,15 +1,15 @@
 """Starting centres. Random numbers are drawn here, in scikit-learn's order."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.checks import as_centers, check_magnitude
 from ..data.dense import unit_scales
-from ..hierarchical.build import plan_hierarchy
-from ..protocols import Distances, Source
+from ..hierarchical.build import dense_rows, plan_hierarchy
+from ..protocols import Distances, RowStore, Source
 from ..seeding.kmeans_parallel import draw_tickets, weighted_candidates
 from ..seeding.plusplus import complete, default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
@@ -20,8 +20,15 @@ TREE_CLUSTERS, TREE_VALUES, NARROW_COLUMNS = 256, 1 << 16, 16
 #: It also needs this many rows a cluster, and this many pairs of a row and a centre.
 TREE_ROWS_EACH, TREE_PAIRS = 8, 1 << 24
 
-#: Gives the starting centres and the distances spent, and calls its second argument at each step.
-Seeding = Callable[[Source, Callable[[], object]], tuple[Array, Distances]]
+
+class Start(NamedTuple):
+    centers: Array
+    spent: Distances = Distances()
+    guesses: Any = None  #: a cell search's labels for these centres
+
+
+#: It calls its second argument at each step.
+Seeding = Callable[[Source, Callable[[], object]], Start]
 #: Gives k centres for some weighted points, from a seed.
 Recluster = Callable[[Array, Array, int, int], Array]
 
@@ -35,10 +42,10 @@ def resolve_init(init: Any, source: Source, k: int, trials: int | None = None) -
         return init
     many = k >= TREE_CLUSTERS and k * max(source.d, NARROW_COLUMNS) >= TREE_VALUES
     large = source.n >= TREE_ROWS_EACH * k and source.n * k >= TREE_PAIRS
-    return "hierarchical" if many and large and not (source.sparse or trials) else "k-means++"
+    return "hierarchical" if many and large and source.dense and not trials else "k-means++"
 
 
-def given_centers(value: Any, name: str, source: Source, k: int | None) -> Array:
+def given_centers(value: Any, name: str, source: RowStore, k: int | None) -> Array:
     centers = as_centers(value, name, source.d, k, source.dtype)
     check_magnitude(source.magnitude, f"X and {name}", centers)
     if source.spherical:
@@ -59,32 +66,30 @@ def plan_seeding(
     if isinstance(init, str) and init == "hierarchical":
         build = plan_hierarchy(k, None, random)
 
-        def grow(source: Source, advance: Callable[[], object]) -> tuple[Array, Distances]:
-            tree = build(source, advance)
-            source.hint(tree.labels, k)
-            return tree.levels[-1].centers, tree.spent
+        def grow(source: Source, advance: Callable[[], object]) -> Start:
+            tree = build(dense_rows(source), advance)
+            return Start(tree.levels[-1].centers, tree.spent, tree.labels)
 
         return grow
     if isinstance(init, str) and init == "k-means++":
         first = int(draw_distinct(source, 1, random)[0])
         tickets = random.random_sample((k - 1, trials or default_trials(k)))
 
-        def seed(source: Source, advance: Callable[[], object]) -> tuple[Array, Distances]:
+        def seed(source: Source, advance: Callable[[], object]) -> Start:
             rows, distances = plus_plus(source, first, tickets, advance)
-            return source.take(rows), distances
+            return Start(source.take(rows), distances)
 
         return seed
     if isinstance(init, str) and init == "k-means||":
         first, rounds = int(draw_distinct(source, 1, random)[0]), draw_tickets(k, random)
         last_seed = int(random.randint(2**32, dtype=np.uint32))
 
-        def oversample(source: Source, advance: Callable[[], object]) -> tuple[Array, Distances]:
+        def oversample(source: Source, advance: Callable[[], object]) -> Start:
             points, weights, distances = weighted_candidates(source, first, rounds, advance)
             if np.count_nonzero(weights) <= k:
-                return np.resize(points[weights > 0], (k, source.d)), distances
-            return given_centers(
-                recluster(points, weights, k, last_seed), "init", source, k
-            ), distances
+                return Start(np.resize(points[weights > 0], (k, source.d)), distances)
+            centers = recluster(points, weights, k, last_seed)
+            return Start(given_centers(centers, "init", source, k), distances)
 
         return oversample
     if isinstance(init, str):
@@ -96,5 +101,5 @@ def plan_seeding(
         centers = given_centers(init, "init", source, None if np.shape(init)[:1] < (k,) else k)
     if len(centers) < k:
         tickets = random.random_sample((k - len(centers), trials or default_trials(k)))
-        return lambda source, advance: complete(source, centers, tickets, advance)
-    return lambda source, advance: (centers, Distances())
+        return lambda source, advance: Start(*complete(source, centers, tickets, advance))
+    return lambda source, advance: Start(centers)

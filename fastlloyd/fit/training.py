@@ -18,8 +18,8 @@ from ..protocols import Source
 from ..randomness import resolve_random_state
 from .checkpoint import Checkpoint
 from .refine import is_line
-from .restarts import Run, Runner, better, count_work
-from .starts import Recluster, plan_seeding, resolve_init
+from .restarts import Opener, Run, Runner, better, count_work, open_partition
+from .starts import Recluster, Start, plan_seeding, resolve_init
 
 #: The iterations that k-means|| spends on its candidates.
 _RECLUSTER_ITERATIONS = 10
@@ -75,13 +75,16 @@ def _best_run(
 def _label_all(source: Source, centers: Array, options: Options, stats: Stats) -> Run:
     k, algorithm = len(centers), source.prepare("lloyd", len(centers), 0)
     runner = Runner(k, algorithm, Rules(0, 0.0), options.verify, steering=options.steering)
-    run = runner.run_from(source, centers)
+    run = runner.run_from(source, Start(centers))
     run.seconds = {"labelling": run.seconds["iterating"]}
     return count_work(stats, source, run)
 
 
 def fit_source(
-    everything: Source, options: Options, checkpoint: Checkpoint | None = None
+    everything: Source,
+    options: Options,
+    checkpoint: Checkpoint | None = None,
+    opener: Opener = open_partition,
 ) -> KMeansResult:
     """Seed and iterate. The metric, scaling, threads and device are those of the source."""
     began, k = working_time(), options.n_clusters
@@ -94,7 +97,14 @@ def fit_source(
     algorithm = source.prepare(options.algorithm, k, options.max_iter)
     stats = Stats("bounded" if steering and steering.limits else algorithm, source.team.size)
     runner = Runner(
-        k, algorithm, options.rules, options.verify, options.progress, options.callback, checkpoint
+        k,
+        algorithm,
+        options.rules,
+        options.verify,
+        options.progress,
+        options.callback,
+        checkpoint,
+        opener,
     )
     if steering:
         runner = replace(runner, steering=steering.for_sample(source.n, everything.n))

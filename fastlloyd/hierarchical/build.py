@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..protocols import Distances, Source
+from ..protocols import CellSource, Distances, SeedSource
 from .empty import fill_empty
 from .passes import make_passes
 from .steps import Job
@@ -25,13 +25,19 @@ class Tree(NamedTuple):
     spent: Distances
 
 
+def dense_rows(source: SeedSource) -> CellSource:
+    if source.dense is None:
+        raise ValueError("the hierarchical method takes dense rows, not a sparse matrix")
+    return source.dense
+
+
 def plan_hierarchy(
     k: int, passes: int | None, random: np.random.RandomState
-) -> Callable[[Source, Callable[[], object]], Tree]:
+) -> Callable[[CellSource, Callable[[], object]], Tree]:
     """Draw its seed now, so that it can run at any time. ``passes`` None is as many as pay."""
     seed = random.randint(2**32, dtype=np.uint32)
 
-    def build(source: Source, advance: Callable[[], object]) -> Tree:
+    def build(source: CellSource, advance: Callable[[], object]) -> Tree:
         job = Job(np.random.RandomState(seed), advance)
         rows = source.distinct()
         levels, clusters, labels = grow_tree(source, rows, k, job)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..kernels.exact.accumulator import rounded_totals
-from ..protocols import CellChoices, Distances, Source
+from ..protocols import CellChoices, CellSource, Distances
 from .steps import Clusters, Job, with_further
 from .swaps import draw_rows
 from .tree import Level
@@ -18,7 +18,7 @@ def _deal(count: int, errors: Array) -> Array:
     return np.bincount(np.resize(worst, count) if len(worst) else worst, minlength=len(errors))
 
 
-def fill_empty(source: Source, level: Level, clusters: Clusters, labels: Any, job: Job) -> Any:
+def fill_empty(source: CellSource, level: Level, clusters: Clusters, labels: Any, job: Job) -> Any:
     """Move their centres to rows of other clusters, while that fills any. Returns the labels."""
     k = before = len(level.centers)
     while 0 < len(empty := np.flatnonzero(clusters.weights == 0)) < before:

@@ -18,7 +18,7 @@ from ..options import Options
 from ..progress import progress_bar
 from ..protocols import Source
 from ..randomness import RandomStateLike, resolve_random_state
-from .build import Level, plan_hierarchy
+from .build import Level, dense_rows, plan_hierarchy
 from .size_max import cap_sizes
 from .steps import Job
 
@@ -88,7 +88,7 @@ def hierarchy(
     ):
         check_trainable(source, options.n_clusters)
         dense = options.size_max and _limited(source, options.n_clusters, options.size_max)
-        tree = plan_hierarchy(options.n_clusters, limit, random)(source, advance)
+        tree = plan_hierarchy(options.n_clusters, limit, random)(dense_rows(source), advance)
         labels, empty = source.deliver(tree.labels), tree.empty
         if dense and options.size_max:
             job = Job(random, advance)

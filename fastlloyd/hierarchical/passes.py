@@ -6,7 +6,7 @@ from typing import Any
 from ..arrays import Array
 from ..kernels.exact.accumulator import rounded_totals
 from ..kernels.screening.cells import Choices, rows_of
-from ..protocols import CellChoices, Distances, Source
+from ..protocols import CellChoices, CellSource, Distances
 from .neighbours import nearest_centers
 from .steps import OVERSHOOT, Clusters, Job, with_further
 from .stuck import are_stuck, reseed
@@ -40,7 +40,7 @@ def _redirect(neighbours: Array, swaps: Swaps) -> Choices:
 
 
 def make_passes(
-    source: Source,
+    source: CellSource,
     levels: list[Level],
     clusters: Clusters,
     labels: Any,

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
-from ..protocols import Source
+from ..protocols import CellSource
 
 #: A centre is moved if its partner's error is likely this many times the cost of merging the two.
 PAYOFF = 8
@@ -27,7 +27,7 @@ def _light_and_heavy(weights: Array, quotas: Array) -> tuple[Array, Array]:
 
 
 def reseat_starved(
-    source: Source, centers: Array, weights: Array, quotas: Array, seeds: Array
+    source: CellSource, centers: Array, weights: Array, quotas: Array, seeds: Array
 ) -> tuple[Array, Array]:
     """The centres to move, and where to. ``seeds`` are rows, or -1 where a cell had too few.
 

@@ -12,7 +12,7 @@ from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
 from ..kernels.exact.sums import Sums
 from ..kernels.screening.cells import Choices, runs_of
-from ..protocols import CellChoices, CellSearch, Distances, Source
+from ..protocols import CellChoices, CellSearch, CellSource, Distances
 from .starved import reseat_starved
 
 #: Lloyd's steps keep going the same way, so a centre that goes on past its mean, by this share of
@@ -26,7 +26,7 @@ def _overshoots(steps: int) -> tuple[float, ...]:
     return (FIRST_OVERSHOOT, *[OVERSHOOT] * (steps - 2), 0.0)
 
 
-def _restore_lengths(source: Source, centers: Array) -> None:
+def _restore_lengths(source: CellSource, centers: Array) -> None:
     """A centre that left the sphere, and then lost its rows, has no mean to bring it back."""
     squares = own_distances(source.team, view_rows(centers), np.zeros((1, source.d)), None)
     off = np.flatnonzero((np.abs(squares - 1) > OFF_SPHERE) & (squares > 0))
@@ -58,7 +58,7 @@ class Job:
 class Clusters:
     """Centres, and the exact sums of their rows. A centre without rows stays where it is."""
 
-    def __init__(self, source: Source, centers: Array) -> None:
+    def __init__(self, source: CellSource, centers: Array) -> None:
         """It takes over the float64 ``centers``, and rounds them to the source's type."""
         self._source, self.centers = source, np.positive(centers, out=centers, dtype=source.dtype)
         (k, d), team, grid = centers.shape, source.team, source.grid

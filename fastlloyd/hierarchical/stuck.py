@@ -15,7 +15,7 @@ from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.cells import rows_of, runs_of
-from ..protocols import CellChoices, Distances, Source
+from ..protocols import CellChoices, CellSource, Distances
 from .empty import fill_empty
 from .neighbours import regions
 from .steps import Clusters, Job
@@ -52,7 +52,9 @@ def are_stuck(team: Team, centers: Array, neighbours: Array, errors: Array, spli
     )
 
 
-def reseed(source: Source, levels: list[Level], clusters: Clusters, labels: Any, job: Job) -> Any:
+def reseed(
+    source: CellSource, levels: list[Level], clusters: Clusters, labels: Any, job: Job
+) -> Any:
     """Move each centre to one of its rows, and let rows choose in their whole region."""
     (centers, parents), k = levels[-1], len(clusters.centers)
     labels = fill_empty(source, levels[-1], clusters, labels, job)

@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
 from ..kernels.runtime.threads import Team
-from ..protocols import Census, Source
+from ..protocols import CellSource, Census
 from .steps import Clusters, Job
 
 SPLIT_STEPS = 2
@@ -40,7 +40,7 @@ CAREFUL = Pace(tried=1, parts=1, partners=12, optimism=1, worthwhile=0.008)
 class Cells(NamedTuple):
     """The clusters, as they stand before a round."""
 
-    source: Source
+    source: CellSource
     labels: Any
     centers: Array
     census: Census

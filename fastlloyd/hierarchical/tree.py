@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..kernels.exact.accumulator import rounded_totals
 from ..kernels.screening.cells import listed_by_cell
-from ..protocols import CellChoices, Distances, Source
+from ..protocols import CellChoices, CellSource, Distances
 from ..seeding.uniform import draw_evenly
 from .steps import Clusters, Job
 
@@ -72,7 +72,7 @@ def share_out(k: int, errors: Array, sizes: Array) -> Array:
     return quotas + np.bincount(np.arange(k - quotas.sum()) % len(quotas), minlength=len(quotas))
 
 
-def _draw_rows(source: Source, count: int, job: Job) -> Array:
+def _draw_rows(source: CellSource, count: int, job: Job) -> Array:
     """The distinct rows among ``count`` draws in proportion to weight."""
     tickets = job.random.random_sample(count)
     drawn = (
@@ -85,7 +85,7 @@ def _draw_rows(source: Source, count: int, job: Job) -> Array:
     return drawn[np.diff(drawn, prepend=-1) > 0]
 
 
-def _descend(source: Source, levels: list[Level], job: Job) -> Any:
+def _descend(source: CellSource, levels: list[Level], job: Job) -> Any:
     """Each row's cell in the last of ``levels``, by taking the nearest child at each."""
     cells, count = None, 1
     for level in levels:
@@ -98,7 +98,7 @@ def _descend(source: Source, levels: list[Level], job: Job) -> Any:
 
 
 def _divide(
-    source: Source, cells: Any, above: Array, k: int, job: Job
+    source: CellSource, cells: Any, above: Array, k: int, job: Job
 ) -> tuple[Clusters, Array, Any]:
     """``k`` clusters, each cell's quota of them, and the rows' labels."""
     census = source.census(cells, above)
@@ -113,7 +113,7 @@ def _divide(
 
 
 def grow_tree(
-    source: Source, distinct: Source, k: int, job: Job
+    source: CellSource, distinct: CellSource, k: int, job: Job
 ) -> tuple[list[Level], Clusters, Any]:
     """The levels, the last one's clusters, and the ``distinct`` rows' labels among those."""
     levels: list[Level] = []

@@ -8,8 +8,9 @@ from typing import Any
 from ..arrays import Array
 from ..kernels.exact.totals import rounded_sum
 from ..kernels.runtime.clock import working_time
-from ..protocols import Distances, Partition, Source
+from ..protocols import Distances, LloydSource, Partition
 from .empty import choose_rows
+from .stopping import gain_is_small, shifts_are_small
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,25 @@ class Outcome:
 
 
 def _settled(
-    source: Source, partition: Partition, centers: Array, shifts: Array, shift: float, tol: float
+    source: LloydSource,
+    partition: Partition,
+    centers: Array,
+    shifts: Array,
+    shift: float,
+    tol: float,
 ) -> bool:
-    """scikit-learn's test of the shifts, and one that a far-off row cannot satisfy."""
     # No variance is above magnitude², so twice that often spares two passes over the rows.
-    if shift > tol * 2 * source.magnitude**2 or shift > tol * source.mean_variance:
-        return False
-    weighted = rounded_sum(partition.weights() * shifts)
-    return weighted <= 10 * tol * float(partition.inertia(centers))
+    return bool(
+        shifts_are_small(shift, tol, 2 * source.magnitude**2)
+        and shifts_are_small(shift, tol, source.mean_variance)
+        and gain_is_small(
+            rounded_sum(partition.weights() * shifts), tol, float(partition.inertia(centers))
+        )
+    )
 
 
 def iterate(
-    source: Source,
+    source: LloydSource,
     partition: Partition,
     centers: Array,
     rules: Rules,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..backends import local_source, open_source, own_distances
+from ..backends import local_source, open_source
 from ..backends.sparse import as_csr
 from ..data.blocks import block_rows, blocks_of
 from ..data.checks import is_remote, is_sparse, refuse_direction, refuse_values
@@ -67,7 +67,7 @@ class Model(NamedTuple):
         for first in range(0, len(labels), step):
             block, own = on_host(X[first : first + step]), labels[first : first + step]
             source = local_source(self._scaled(block), None, self.metric, team)
-            parts.append(own_distances(source, self.centers, own))
+            parts.append(source.own_distances(self.centers, own))
         return np.concatenate(parts)
 
 

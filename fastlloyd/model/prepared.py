@@ -20,11 +20,7 @@ from ..kernels.screening.panels import make_arena, make_panels
 from ..kernels.screening.screen import CenterTable, Screen, covers
 from ..kernels.screening.search import label_rows
 from ..search.screening import screen_for
-
-#: A batch with more rows than this repays a screen of its own.
-SMALL_BATCH = 4096
-#: Fewer values than this are prepared faster than they are looked up.
-FEW_VALUES = 1 << 10
+from ..thresholds import speed
 
 #: By model. Kept apart from it, so that no pickle or copy of a model carries one.
 _PREPARED: WeakKeyDictionary[Any, "Prepared"] = WeakKeyDictionary()
@@ -61,11 +57,11 @@ class Prepared:
 
 def label_for(model: Any, source: Any, centers: Array) -> Any:
     """``source.label``, with what ``model`` prepared before if its centres are still the same."""
-    small = isinstance(source, DenseSource) and source.n <= SMALL_BATCH
+    small = isinstance(source, DenseSource) and source.n <= speed.SMALL_BATCH
     if (
         not (small or isinstance(source, SparseSource))
         or centers.ndim != 2
-        or centers.size < FEW_VALUES
+        or centers.size < speed.FEW_VALUES
     ):
         return source.label(as_centers(centers, "centers", source.d))
     prepared = _PREPARED.get(model)

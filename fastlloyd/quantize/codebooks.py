@@ -11,9 +11,9 @@ from ..data.checks import as_choice, as_count, as_matrix
 from ..data.problems import check_each, stacked
 from ..inputs import training_positions
 from ..kernels.exact.subspaces import split_columns
-from ..kernels.runtime.jobs import SHORT_FIT
 from ..options import INITS, Options
 from ..randomness import RandomStateLike, resolve_random_state
+from ..thresholds import speed
 
 #: For ``train_size="auto"``, as in faiss.
 ROWS_A_CODE = 256
@@ -52,7 +52,7 @@ def train_codebooks(
     size = ROWS_A_CODE * k if train_size == "auto" else train_size
     rows = training_positions(local_source(X, None, "euclidean", team), k, size, random)
     positions, books = np.arange(len(X)) if rows is None else rows, []
-    side_by_side = team.size if len(positions) * k * width <= SHORT_FIT else 1
+    side_by_side = team.size if len(positions) * k * width <= speed.SHORT_FIT else 1
     at_once = max(side_by_side, _COPIED_VALUES // (len(positions) * width))
     for first in range(0, n_subspaces, at_once):
         count = min(at_once, n_subspaces - first)

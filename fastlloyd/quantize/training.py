@@ -20,9 +20,10 @@ from ..hierarchical.build import plan_hierarchy
 from ..hierarchical.steps import Clusters, Job
 from ..kernels.exact.measure import Ranges
 from ..kernels.exact.subspaces import split_columns
-from ..kernels.runtime.jobs import SHORT_FIT, run_jobs
+from ..kernels.runtime.jobs import run_jobs
 from ..kernels.runtime.threads import Team
 from ..seeding.uniform import draw_distinct, draw_with_weight
+from ..thresholds import speed
 
 # Results rest on the numbers down to MOST_REPEATS, so they are part of the contract.
 #: Up to this many columns, a sub-space starts from random rows.
@@ -170,5 +171,5 @@ def learn(source: DenseSource, lesson: Lesson, random: np.random.RandomState) ->
         books = _finish(subspaces, team, start(subspaces, team), lesson, MOST_REPEATS)
         return books.astype(code_type(source.X))
 
-    short = len(positions) * k * source.d // count <= SHORT_FIT
+    short = len(positions) * k * source.d // count <= speed.SHORT_FIT
     return np.concatenate(list(run_jobs(source.team, learn_some, in_batches(source, count), short)))

@@ -6,7 +6,10 @@ import numpy as np
 
 from ..arrays import Array, spread_rows
 from ..kernels.exact.grouping import gather, scatter
+from ..kernels.exact.means import Means
+from ..kernels.exact.measure import column_ranges
 from ..kernels.exact.rows import view_rows
+from ..kernels.exact.sums import Sums, make_grid
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.cells import (
     Choices,
@@ -38,18 +41,18 @@ def _cut_into_cells(
     """
     centers, screen = table.exact, panels.screen
     middles = centers[spread_rows(len(centers), math.isqrt(len(centers)))]
-    points = make_panels(team, view_rows(centers), screen, stored=True)
-
-    def nearest_middles(own: Panels) -> Array:
-        coded = CodedCenters(team, screen, len(middles)).update(middles)
-        return label_rows(team, own, coded, arena)
-
+    rows, k = view_rows(centers), len(middles)
+    points, coded = make_panels(team, rows, screen, stored=True), CodedCenters(team, screen, k)
+    sums = Sums(team, make_grid(rows.n, column_ranges(team, rows), 1.0, 1.0), k, rows.d)
+    means = Means(team, sums.grid, k, rows.d, single=False, spherical=False)
     for _ in range(_CELL_STEPS):
-        occupied, cells = np.unique(nearest_middles(points), return_inverse=True)
-        choices = listed_by_cell(cells, len(occupied))
-        members = np.split(choices.centers, choices.starts[1:-1])
-        middles = np.array([centers[own].mean(axis=0) for own in members])
-    grouping = group_into_panels(team, nearest_middles(panels), choices)
+        sums.follow(rows, cells := label_rows(team, points, coded.update(middles), arena))
+        means.take(sums)
+        means.place(middles)
+    occupied, cells = np.unique(cells, return_inverse=True)
+    choices, coded = listed_by_cell(cells, len(occupied)), CodedCenters(team, screen, len(occupied))
+    nearest = label_rows(team, panels, coded.update(middles[occupied]), arena)
+    grouping = group_into_panels(team, nearest, choices)
     return panels._replace(order=grouping.order), grouping, choices
 
 

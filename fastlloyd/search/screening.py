@@ -14,8 +14,6 @@ from ..kernels.screening.ordering import order_by_label
 from ..kernels.screening.panels import (
     EXACT,
     Arena,
-    Panels,
-    code_rows,
     empty_tallies,
     make_arena,
     make_panels,
@@ -61,8 +59,6 @@ _LONGEST_FITTED = 224
 _COARSER = 1.6
 #: With more rows than this for each centre, looking for copies among the centres costs nothing.
 _ROWS_A_CENTER = 4
-#: In ``DenseData.shared``: a screen, and the rows' codes for it.
-ROW_CODES = "row codes"
 
 
 class Labeller:
@@ -204,42 +200,38 @@ def _choose(data: DenseData, k: int, centers: Array | None, magnitude: float) ->
     return integers if calls < allowed else floats
 
 
+def _screen_with_magnitude(
+    data: DenseData, k: int, centers: Array | None, magnitude: float
+) -> tuple[Screen, float]:
+    return _choose(data, k, centers, magnitude), magnitude
+
+
 def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
     """The data's screen, made anew if ``centers`` lie too far out for the one it has."""
     magnitude = (
         data.magnitude if centers is None else max(data.magnitude, centers.max(), -centers.min())
     )
-    for screen, largest in data.screens:
-        if largest / 1024 <= magnitude <= 16 * largest:
-            return screen
-    data.screens[:] = [(screen := _choose(data, k, centers, magnitude), magnitude)]
-    return screen
+
+    def suits(made: tuple[Screen, float]) -> bool:
+        return bool(made[1] / 1024 <= magnitude <= 16 * made[1])
+
+    return data.of_values.get(_screen_with_magnitude, data, k, centers, magnitude, suits=suits)[0]
+
+
+def _order_by_cells(data: DenseData, screen: Screen) -> Array:
+    cells = _sample_centers(data, min(data.rows.n // 2048 + 1, 256))
+    labels = Labeller(data.team, screen, len(cells)).label(data.rows, cells)
+    return order_by_label(data.team, data.rows, labels, cells, bisect=True)
 
 
 def spatial_order(data: DenseData, screen: Screen) -> Array:
     """An order for panels that owes nothing to any centres: by cells around sampled rows."""
-    if "order" not in data.shared:
-        cells = _sample_centers(data, min(data.rows.n // 2048 + 1, 256))
-        labels = Labeller(data.team, screen, len(cells)).label(data.rows, cells)
-        data.shared["order"] = order_by_label(data.team, data.rows, labels, cells, bisect=True)
-    return data.shared["order"]
+    return data.of_rows.get(_order_by_cells, data, screen)
 
 
 def fits(data: DenseData, screen: Screen, share: float = 1.0) -> bool:
     """Whether the codes of all rows may be stored in a share of the budget."""
     return panel_bytes(data.rows.n, screen) <= share * data.budget
-
-
-def panels_of(data: DenseData, screen: Screen, keep: bool = False) -> Panels:
-    """Panels of the working rows in any order, filled from their kept codes if there are any.
-
-    With ``keep``, the codes are made now if they fit.
-    """
-    kept_for, codes = data.shared.get(ROW_CODES, (None, None))
-    if kept_for is not screen and keep and fits(data, screen, 0.95):
-        kept_for, codes = data.shared[ROW_CODES] = screen, code_rows(data.team, data.rows, screen)
-    panels = make_panels(data.team, data.rows, screen)
-    return panels._replace(row_codes=codes) if kept_for is screen else panels
 
 
 def take_tally(arena: Arena) -> Distances:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.dense import DenseData
-from ..protocols import Distances, Potential, Source
+from ..protocols import Distances, Potential, SeedSource
 from .small import seed_small
 
 
@@ -20,7 +20,7 @@ def default_trials(k: int) -> int:
 
 
 def _draw_seeds(
-    source: Source, potential: Potential, tickets: Array, advance: Callable[[], object]
+    source: SeedSource, potential: Potential, tickets: Array, advance: Callable[[], object]
 ) -> Array:
     """The rows of further seeds: one for each row of ``tickets``, until every row is a seed."""
     rows = []
@@ -36,7 +36,7 @@ def _draw_seeds(
 
 
 def plus_plus(
-    source: Source, first: int, tickets: Array, advance: Callable[[], object] = lambda: None
+    source: SeedSource, first: int, tickets: Array, advance: Callable[[], object] = lambda: None
 ) -> tuple[Array, Distances]:
     """The seeds' rows. ``tickets`` has a row of random numbers for each seed after the first."""
     k, trials = len(tickets) + 1, tickets.shape[1]
@@ -54,7 +54,7 @@ def plus_plus(
 
 
 def complete(
-    source: Source, given: Array, tickets: Array, advance: Callable[[], object]
+    source: SeedSource, given: Array, tickets: Array, advance: Callable[[], object]
 ) -> tuple[Array, Distances]:
     """The ``given`` centres, and then a seed for each row of ``tickets``."""
     k, trials = len(given) + len(tickets), tickets.shape[1]

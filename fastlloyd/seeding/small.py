@@ -16,9 +16,8 @@ from ..kernels.runtime.compiler import expect, helper, inlined, serial
 from ..kernels.simd.memory import Pointer, at, load, stack, store
 from ..kernels.simd.target import LANES
 from ..kernels.simd.vector import minimum, splat, total
+from ..thresholds import speed
 
-#: The most rows x k x (d + 16) that count as small.
-SMALL_WORK = 1 << 16
 #: In any order, a sum of n rounded products errs by at most (n + 1) 2**-53 of the total. Two such
 #: sums are compared, one of them times a ticket, so this much for each row is ample.
 MARGIN_A_ROW = 2.0**-50
@@ -173,6 +172,6 @@ def _seed(rows: Rows, tickets: Float64[D2], seeds: Int64[D1], scratch: Float64[D
 
 def seed_small(data: DenseData, tickets: Array, seeds: Array) -> bool:
     """Whether the data is small, and ``seeds`` is now complete."""
-    if data.n * len(seeds) * (data.d + 16) > SMALL_WORK:
+    if data.n * len(seeds) * (data.d + 16) > speed.SEEDS_IN_ONE_CALL:
         return False
     return _seed(data.original, tickets, seeds, make_scratch(1, data.n, data.d)[0])

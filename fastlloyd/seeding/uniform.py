@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from ..arrays import Array
-from ..protocols import Source
+from ..protocols import WeightedRows
 
 
 def draw_evenly(n: int, tickets: Array, excluded: Array) -> Array:
@@ -19,7 +19,7 @@ def draw_evenly(n: int, tickets: Array, excluded: Array) -> Array:
     return places + np.searchsorted(skipped, places, side="right")
 
 
-def draw_distinct(source: Source, count: int, random: np.random.RandomState) -> Array:
+def draw_distinct(source: WeightedRows, count: int, random: np.random.RandomState) -> Array:
     """``count`` distinct rows, using ``random`` as ``RandomState.choice`` does when given ``p``.
 
     If too few rows have weight, they are repeated.
@@ -46,7 +46,7 @@ def draw_sample(n: int, count: int, random: np.random.RandomState) -> Array:
     return found
 
 
-def draw_with_weight(source: Source, count: int, random: np.random.RandomState) -> Array:
+def draw_with_weight(source: WeightedRows, count: int, random: np.random.RandomState) -> Array:
     """Up to ``count`` of the rows that have weight, all equally likely, in increasing order."""
     n = source.n_with_weight
     return source.rows_with_weight(draw_sample(n, min(count, n), random))

@@ -213,6 +213,7 @@ def test_more_pairs_than_an_int32_holds():
     )
 
 
+@pytest.mark.slow
 def test_more_values_than_an_int32_holds(tmp_path):
     X = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(2**21 + 100, 1024))  # a sparse file
     X[-3:] = 200

@@ -60,6 +60,7 @@ def test_block_edges(n, d, k, screen_kind):
     assert_all_give(expected, X, init=X[:k], max_iter=6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("d", [2, 40])
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_larger_runs_verify_and_never_gain_inertia(kind, d):

@@ -71,6 +71,7 @@ def test_every_pass_counts_as_the_paper_does(name, counts, d):
     assert all(step.distances.center >= k * (k - 1) / 2 for step in result.history[1:])
 
 
+@pytest.mark.slow
 def test_hamerlys_bounds_on_bytes_prune_nearly_as_the_papers_do():
     X, k = np.rint(blobs(4000, 96, clusters=30, spread=0.6) * 20), 100
     path = [X[:k]]

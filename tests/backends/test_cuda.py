@@ -15,6 +15,7 @@ def needs(module):
     return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
 
 
+@pytest.mark.slow
 @needs("numba_cuda")
 def test_the_kernels_in_the_simulator():
     code = (
@@ -25,6 +26,7 @@ def test_the_kernels_in_the_simulator():
     )
 
 
+@pytest.mark.slow
 @needs("numba_cuda_mlir")
 def test_the_deciding_distance_compiles_without_fused_operations():
     """As a launch compiles and links each kernel, and again with link-time optimisation."""

@@ -31,6 +31,8 @@ X = blobs(3000, 20, dtype=np.float32)
 WEIGHTS = np.random.default_rng(0).random(3000) * (np.arange(3000) > 700)
 UNEVEN = da.from_array(X, ((1, 0, 699, 2000, 0, 300), (15, 5)))
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

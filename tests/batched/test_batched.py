@@ -9,6 +9,7 @@ import fastlloyd
 from fastlloyd.batched import kmeans_batched as batched
 from fastlloyd.batched import seeding as seeding
 from fastlloyd.quantize import codebooks
+from fastlloyd.thresholds import speed
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
 
@@ -114,7 +115,7 @@ def test_a_draw_too_close_to_call_is_left_to_a_lone_fit(monkeypatch, lone_fits):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_groups_of_any_size_in_any_order(threads, monkeypatch, lone_fits):
-    monkeypatch.setattr(batched, "LOCKSTEP_WORK", 100 * 4 * 11)
+    monkeypatch.setattr(speed, "LOCKSTEP_WORK", 100 * 4 * 11)
     monkeypatch.setattr(batched, "BATCH_VALUES", 1500)
     random, sizes = np.random.default_rng(0), [4, 33, 700, 64, 5, 101, 90, 17]
     groups = random.permutation(np.repeat(list("abcdefgh"), sizes))

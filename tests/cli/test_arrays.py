@@ -34,6 +34,7 @@ def save(name, rows=X):
 FORMATS = ["a.npy", "fortran.npy", "a.npz", "sparse.npz", "sparse_zipped.npz", "a.fvecs", "a.bvecs"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_formats_alone_and_in_parts(cli, name, monkeypatch):
     expected = fastlloyd.kmeans(X, 4, random_state=0, refine=True)
@@ -79,6 +80,7 @@ def test_an_absurd_header_allocates_nothing(cli):
     assert peak < 20e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*FORMATS, "a.parquet", "model.npz"])
 def test_damaged_files_give_one_line_or_a_result(tmp_path, monkeypatch, capsys, name):
     from fastlloyd.cli import main

@@ -311,6 +311,7 @@ def test_what_cannot_work_is_refused_by_name(options, message):
         fastlloyd.kmeans(X, 12, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="guard pages")
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_the_kernels_stay_inside_their_arrays(side):

@@ -100,6 +100,7 @@ COPIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trim", [1e-5, 0.013, 0.3, 0.95])
 @pytest.mark.parametrize("kind", COPIES)
 @pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")

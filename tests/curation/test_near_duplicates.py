@@ -177,6 +177,7 @@ def test_bad_input(X, labels, threshold, message):
         fastlloyd.near_duplicates(X, labels, threshold)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="guard pages")
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_the_kernel_stays_inside_its_arrays(side):

@@ -38,6 +38,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_tests(tmp_path):
     code = """
 import sys, pytest, sklearn.cluster, fastlloyd

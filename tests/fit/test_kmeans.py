@@ -158,6 +158,7 @@ def test_pruning_saves_distances(name):
     assert result.stats.algorithm == name and name in repr(result) and len(repr(result)) < 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "dtype"), [((150_000, 128), "f4"), ((300_000, 128), "u1"), ((600_000, 3), "f4")]
 )

@@ -58,6 +58,7 @@ def test_weights_cosine_and_swaps_follow_them(small, dtype, metric):
     assert check_against_twin(X, 30, "auto", weights=weights, metric=metric).swaps > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("family", ["one-hot pairs", "copies by Zipf's law", "two blobs a cluster"])
 @pytest.mark.parametrize("weighted", [False, True])
@@ -73,6 +74,7 @@ def test_the_real_numbers_and_the_ends_of_k(n, k):
     check_against_twin(blobs(n, 2), k, 3, plain_hierarchy.Sizes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_starved_centres_are_reseated_by_them(monkeypatch, metric):
     X = np.random.default_rng(0).normal(size=(1200, 48)).astype("f4")
@@ -169,6 +171,7 @@ def test_size_max_packs_copies_without_searching_among_them():
     assert np.count_nonzero(~found.centers.any(axis=1)) >= 2000 // 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("n", "d", "k"), [(16_384, 64, 1024), (32_768, 128, 512)])
 def test_the_default_start_is_as_good_as_k_means_plus_plus(family, n, d, k):
@@ -180,6 +183,7 @@ def test_the_default_start_is_as_good_as_k_means_plus_plus(family, n, d, k):
     assert ours.inertia <= 1.02 * theirs.inertia
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["heavy_tails", "sentinel", "far_groups", "separate"])
 def test_it_is_as_good_as_k_means_plus_plus_on_uneven_data(kind):
     X = blobs(8000, 8, clusters=300, spread=8) if kind == "separate" else awkward(kind, 8000, 8)

@@ -14,11 +14,13 @@ def test_this_cpu(threads):
     assert digest(threads) == EXPECTED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["generic", "avx2"])
 def test_other_cpus(name, tmp_path):
     assert run_python(DIGEST, NUMBA_CACHE_DIR=tmp_path, **settings_for(name)) == EXPECTED
 
 
+@pytest.mark.slow
 @needs_mmap
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_between_guard_pages(side):

@@ -44,6 +44,7 @@ def site(tmp_path):
     return tmp_path / "site"
 
 
+@pytest.mark.slow
 def test_processes_share_an_empty_cache_and_an_upgrade_is_never_stale(site):
     together = [start_python(NEAREST, site, NUMBA_CACHE_DIR=None) for _ in range(3)]
     assert {finish(process).split()[1] for process in together} == {"4.0"}
@@ -53,6 +54,7 @@ def test_processes_share_an_empty_cache_and_an_upgrade_is_never_stale(site):
     assert run_python(NEAREST, site, NUMBA_CACHE_DIR=None) == "True 5.0"
 
 
+@pytest.mark.slow
 def test_shipped_entries_serve_only_the_source_and_tools_that_made_them(site):
     shipped, nowhere = site / "fastlloyd/compiled", site / "nowhere"
     nowhere.touch()  # as in a read-only install
@@ -95,6 +97,7 @@ print(host(5), host.overloads[(numba.int64,)].library.codegen.magic_tuple()[1], 
     assert run_python(code, NUMBA_CACHE_DIR=tmp_path) == f"10 {get_host_cpu_name()} True"
 
 
+@pytest.mark.slow
 def test_source_that_changes_after_the_import_is_not_cached(site):
     kernel = site / "fastlloyd/kernels/late.py"
     source = "from .runtime.compiler import serial\n@serial\ndef answer(): return {}"
@@ -185,6 +188,7 @@ def test_nowhere_to_write(site):
     )
 
 
+@pytest.mark.slow
 def test_nothing_compiles_after_precompile(tmp_path):
     run_python("import fastlloyd; fastlloyd.precompile()", NUMBA_CACHE_DIR=tmp_path)
     code = """

@@ -24,6 +24,7 @@ from fastlloyd.search.screening import screen_for
 needs_halves = pytest.mark.skipif(not SHORT_SUMS, reason="this CPU adds in whole words")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(SHORT_SUMS, reason="the other tests run as they are")
 def test_as_if_this_cpu_had_only_avx2():
     run_python(f"import pytest; exit(pytest.main([{__file__!r}]))", **settings_for("avx2"))

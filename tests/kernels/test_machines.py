@@ -21,6 +21,7 @@ BYTE_DOTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_this_cpu(threads):
     assert run_python(DIGEST, "--threads", threads, NUMBA_NUM_THREADS=7).split()[0] == EXPECTED
@@ -34,6 +35,7 @@ def settings_for(name):
     return {"NUMBA_CPU_NAME": TARGETS[name].model, "NUMBA_CPU_FEATURES": TARGETS[name].features}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in TARGETS if TARGETS[name] != CPU])
 def test_other_cpus(name, tmp_path):
     order = ["--backwards"] if name in ("avx2", "generic") else []

@@ -89,6 +89,7 @@ def screen_bounds(X, centers, *args, **options):
     return bounds_of(screen_of(X, centers, *args, **options), X, centers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integer", SCREENS)
 @pytest.mark.parametrize("d", [1, 3, 50, 3000])
 @pytest.mark.parametrize("kind", [*AWKWARD, "underflow"])
@@ -459,7 +460,7 @@ def test_a_saving_is_bracketed_when_the_candidate_takes_all_of_it(apart):
     X[-1] = 1
     potential = DensePotential(source := dense(X), 2, 1, np.array([[apart]]))
     potential.contenders(np.zeros((1, 1)))
-    low, high = potential._brackets.sum(axis=0)[0] / source.screens[0][0].gain ** 2
+    low, high = potential._brackets.sum(axis=0)[0] / screen_for(source, 1).gain ** 2
     saving = float(potential.saving(0))
     assert 0 < low <= saving * (1 + BRACKET_MARGIN) and saving <= high * (1 + BRACKET_MARGIN)
 
@@ -495,6 +496,7 @@ def test_brackets_allow_for_their_own_rounding():
     assert could_be_greatest([0.0, 5e-324], [0.0, 5e-324]) == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_kernels_routines_are_hidden_from_code_compiled_later(tmp_path):
     code = """
 import sys

@@ -52,6 +52,7 @@ print(os.waitpid(child, 0)[1])
     assert run_python(FIT + HOST_KERNEL + code, NUMBA_THREADING_LAYER="omp") == "0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", LAYERS)
 def test_four_threads_at_once(layer):
     code = """
@@ -74,6 +75,7 @@ print(joblib.Parallel(2)(map(joblib.delayed(threads), range(2))) == [share] * 2)
     assert run_python(code, OMP_NUM_THREADS=None, NUMBA_NUM_THREADS=None) == "True"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="signals")
 @pytest.mark.parametrize("init", ["'k-means++'", "wide[:30_000]"])
 def test_ctrl_c_lands_in_the_middle_and_the_next_fit_works(init):

@@ -139,6 +139,7 @@ def test_a_routine_that_cannot_raise_costs_no_test(tmp_path):
     assert not re.search(r"define linkonce_odr .*distance", out)
 
 
+@pytest.mark.slow
 @needs_mmap
 @pytest.mark.parametrize(("side", "offset"), [("start", -1), ("end", 100)])
 def test_every_algorithm_stays_inside_its_arrays(side, offset):

@@ -303,6 +303,7 @@ def assert_coarse_gaps_hold(cohort, X, centers):
     assert (np.minimum(moves / unit, MOST_QUANTA) <= anchors.away[:k]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [1 << 30, 4000])
 @pytest.mark.parametrize("screen_kind", ["bytes"], indirect=True)
 def test_anchored_gaps_hold_as_centres_wander_and_rest(always_sketch, screen_kind, budget):

@@ -4,13 +4,14 @@ import pytest
 from support import AWKWARD, assert_same, awkward, blobs
 
 import fastlloyd
-from fastlloyd.seeding import potential, small
+from fastlloyd.seeding import potential
 from fastlloyd.seeding.uniform import draw_evenly
+from fastlloyd.thresholds import speed
 
 
 @pytest.fixture(params=["one call", "screened", "pivots"])
 def method(request, monkeypatch):
-    monkeypatch.setattr(small, "SMALL_WORK", 1 << 30 if request.param == "one call" else 0)
+    monkeypatch.setattr(speed, "SEEDS_IN_ONE_CALL", 1 << 30 if request.param == "one call" else 0)
     monkeypatch.setattr(potential, "PIVOT_WORK", 0 if request.param == "pivots" else 1 << 60)
 
 
@@ -23,6 +24,7 @@ def test_pruning_never_changes_the_picks(kind, d, method, screen_kind):
     assert picks.tolist() == oracle.plus_plus(X, 14, 1, weights)
 
 
+@pytest.mark.slow
 def test_savings_that_differ_in_the_last_bits(method):
     pairs = np.arange(0.0, 4000, 100)[:, None] + [
         0,

@@ -62,6 +62,7 @@ def test_sparse_and_weighted_rows():
     assert choice.best == 5 and choice.picks["gap"] is None
 
 
+@pytest.mark.slow
 def test_a_row_does_not_depend_on_the_range():
     rows, options = blobs(300, 6, clusters=25, spread=1), {"random_state": 3, "n_repeats": 2}
     wide, narrow = (

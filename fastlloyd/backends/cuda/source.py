@@ -19,7 +19,7 @@ from ...kernels.exact.sums import Grid, Sums
 from ...kernels.runtime.threads import Team
 from ...protocols import REFERENCE, CellChoices, Partition, Potential
 from ..dense import DenseSource
-from ..local import LocalSource
+from ..local import LocalCellSource
 from .cell_search import CudaCellSearch
 from .device import adopt, arrays, to_host
 from .potential import CudaPotential
@@ -27,7 +27,7 @@ from .rows import DeviceRows
 from .runs import CudaPartition, DeviceSearch, DeviceSums
 
 
-class CudaSource(LocalSource):
+class CudaSource(LocalCellSource):
     def __init__(self, team: Team, X: Any, weights: Weights, spherical: bool) -> None:
         self.team, self.weights, self.spherical = team, weights, spherical
         self.rows, (self.n, self.d) = DeviceRows(X, spherical), X.shape
@@ -64,7 +64,9 @@ class CudaSource(LocalSource):
     def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
         return nullcontext(CudaPotential(self.team, self.rows, self.weights, first))
 
-    def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
+    def partition(
+        self, algorithm: str, centers: Array, guesses: Array | None = None
+    ) -> AbstractContextManager[Partition]:
         if algorithm == REFERENCE:  # on the CPU, so that it checks the GPU too
             X = self.rows.X if self._on_host else as_matrix(to_host(self.rows.X), "X")
             return DenseSource(self.team, X, self.weights, self.spherical).partition(

@@ -76,10 +76,6 @@ def interleave(shard: Shard, even: Array | int, odd: Array | int) -> Array:
     return shard.source.interleave(even, odd)
 
 
-def give_hint(shard: Shard, labels: Array, k: int) -> None:
-    shard.source.hint(labels, k)
-
-
 class DaskCellSearch:
     def __init__(self, cluster: Cluster, within: CellChoices) -> None:
         self._cluster, self._cells, self._choices = cluster, within.cells, within.choices

@@ -54,6 +54,7 @@ class Shard:
         self._source: DenseSource | None = None
         self._stamp: tuple[bytes, int] = _NO_STATE
         self._state: Any = None
+        self._guesses: dict[bytes, Array] = {}
         self._last: Any = None  # the last change, or the last candidates
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -138,6 +139,10 @@ class Shard:
             pack(self.source.column_sums(self._whole.n, self._whole.ranges)), 0, Distances()
         )
 
+    def offer_guesses(self, run: bytes, labels: Array) -> None:
+        """For a run's first pass. If they are lost with the worker, it only starts later."""
+        self._guesses = {run: labels}
+
     def _partition(self, stamp: Stamp, centers: Array | None = None) -> DensePartition:
         if self._stamp != stamp[:2]:
             start = stamp.restore if stamp.step else centers
@@ -145,9 +150,9 @@ class Shard:
                 raise _Missing
             self.forget()
             algorithm, max_iter = stamp.method
-            self._state = DensePartition(
-                self.source, self.source.prepare(algorithm, len(start), max_iter), start
-            )
+            algorithm = self.source.prepare(algorithm, len(start), max_iter)
+            guesses = self._guesses.pop(stamp.run, None)
+            self._state = DensePartition(self.source, algorithm, start, guesses)
             if stamp.step:
                 self._change(start)
             self._stamp = stamp[:2]

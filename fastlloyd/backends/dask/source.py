@@ -21,9 +21,10 @@ from ...kernels.exact.parcels import unpack
 from ...kernels.exact.sums import Grid, Sums, make_grid
 from ...kernels.runtime.threads import Team
 from ...loop.empty import without_copies
+from ...loop.stopping import regrouped
 from ...protocols import REFERENCE, CellChoices, Distances, Outlier, Partition, Potential
 from ..dense import DensePartition, DenseSource, move_centers
-from .cell_search import DaskCellSearch, DaskCensus, give_hint, interleave
+from .cell_search import DaskCellSearch, DaskCensus, interleave
 from .cluster import Cluster
 from .distribute import as_dask_array, distribute
 from .messages import (
@@ -97,7 +98,7 @@ class DaskPotential:
 
 
 class DaskPartition:
-    def __init__(self, source: "DaskSource", algorithm: str, k: int) -> None:
+    def __init__(self, source: "DaskSource", algorithm: str, k: int, guesses: Any) -> None:
         self._cluster, self._spent = source.cluster, Distances()
         grid = source.grid
         self._merge = partial(merge_changes, grid, k, source.d)
@@ -106,6 +107,8 @@ class DaskPartition:
             source.team, grid, k, source.d, source.dtype == np.float32, source.spherical
         )
         self._stamp = Stamp(uuid.uuid4().bytes, 0, (algorithm, source.max_iter))
+        if guesses is not None:
+            self._cluster.ask_each(Shard.offer_guesses, self._stamp.run, Held(guesses))
 
     def assign(self, centers: Array) -> int:
         centers = centers.copy()
@@ -164,6 +167,9 @@ class DaskPartition:
         )
         return self._cluster.leave(Shard.ask_partition, self._stamp, DensePartition.labels)
 
+    def left_out(self) -> None:
+        return None
+
     def spent(self) -> Distances:
         spent, self._spent = self._spent, Distances()
         return spent
@@ -174,8 +180,6 @@ def _label_pairs(first: Array, second: Array) -> Array:
 
 
 class DaskSource:
-    sparse = False
-
     def __init__(self, cluster: Cluster, chunks: tuple[int, ...], dtype: Any, team: Team) -> None:
         self.cluster, self._chunks, self.dtype, self.team = cluster, chunks, dtype, team
         self.n, self.spherical, ranges, largest_weight, _ = cluster.whole
@@ -243,13 +247,15 @@ class DaskSource:
     def potential(self, k: int, trials: int, first: Array) -> AbstractContextManager[Potential]:
         return nullcontext(DaskPotential(self.cluster, k, trials, first))
 
-    def partition(self, algorithm: str, centers: Array) -> AbstractContextManager[Partition]:
+    def partition(
+        self, algorithm: str, centers: Array, guesses: Any = None
+    ) -> AbstractContextManager[Partition]:
         if algorithm == REFERENCE:
             raise ValueError(
                 "verify=True cannot run on a Dask collection: it compares every "
                 "label on one machine"
             )
-        return nullcontext(DaskPartition(self, algorithm, len(centers)))
+        return nullcontext(DaskPartition(self, algorithm, len(centers), guesses))
 
     @property
     def grid(self) -> Grid:
@@ -257,6 +263,10 @@ class DaskSource:
 
     def search_cells(self, within: CellChoices, centers: Array) -> DaskCellSearch:
         return DaskCellSearch(self.cluster, within)
+
+    @property
+    def dense(self) -> "DaskSource":
+        return self
 
     def distinct(self) -> "DaskSource":
         return self
@@ -269,8 +279,8 @@ class DaskSource:
         held = (Held([part] * shards if isinstance(part, int) else part) for part in (even, odd))
         return self.cluster.leave(interleave, *held)
 
-    def hint(self, labels: list[Any], k: int) -> None:
-        self.cluster.ask_each(give_hint, Held(labels), k)
+    def on_one_thread(self) -> None:
+        return None
 
     def deliver(self, parts: list[Any], tail: tuple[int, ...] = (), dtype: Any = np.int32) -> Any:
         """A Dask array with the row chunks of the input."""
@@ -297,7 +307,7 @@ class DaskSource:
     def same_partition(self, first: list[Any], second: list[Any]) -> bool:
         found = self.cluster.client.map(_label_pairs, first, second, pure=False)
         pairs = np.unique(np.concatenate(self.cluster.client.gather(found)))
-        return len(pairs) == len(np.unique(pairs >> 32)) == len(np.unique(pairs & 0xFFFFFFFF))
+        return not regrouped(pairs >> 32, pairs & 0xFFFFFFFF).any()
 
 
 def _survey(cluster: Cluster) -> Any:

@@ -11,9 +11,6 @@ from .threads import Team, side_by_side
 Job = TypeVar("Job")
 T = TypeVar("T")
 
-#: Fits of up to this size (rows x k x columns) are short: Ctrl-C may wait for one to end.
-SHORT_FIT = 1 << 29
-
 
 def run_jobs(
     team: Team, function: Callable[[Job, Team], T], jobs: Sequence[Job], short: bool = True

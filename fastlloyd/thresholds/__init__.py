@@ -1,0 +1,1 @@
+"""The sizes at which a method changes: ``speed`` changes no result, and ``answer`` does."""
