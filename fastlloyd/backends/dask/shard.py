@@ -139,7 +139,7 @@ class Shard:
             pack(self.source.column_sums(self._whole.n, self._whole.ranges)), 0, Distances()
         )
 
-    def offer_guesses(self, run: bytes, labels: Array) -> None:
+    def offer_guesses(self, labels: Array, run: bytes) -> None:
         """For a run's first pass. If they are lost with the worker, it only starts later."""
         self._guesses = {run: labels}
 

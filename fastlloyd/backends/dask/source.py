@@ -108,7 +108,7 @@ class DaskPartition:
         )
         self._stamp = Stamp(uuid.uuid4().bytes, 0, (algorithm, source.max_iter))
         if guesses is not None:
-            self._cluster.ask_each(Shard.offer_guesses, self._stamp.run, Held(guesses))
+            self._cluster.ask_each(Shard.offer_guesses, Held(guesses), self._stamp.run)
 
     def assign(self, centers: Array) -> int:
         centers = centers.copy()
