@@ -122,12 +122,21 @@ class Potential(Protocol):
     def distances(self) -> Distances: ...
 
 
+class Turn(NamedTuple):
+    """Half of the rows choose by Hartigan's rule. Any row that does not choose stays."""
+
+    parity: int  #: of those rows' fingerprints
+    heat: float  #: a row's pull on its own cluster counts this many times
+    weights: Array  #: each cluster's
+
+
 class CellChoices(NamedTuple):
     """Which centres each row may choose among."""
 
     cells: Any  #: each row's, as :meth:`CellSearch.labels` gave them; None for one cell of all
     choices: Choices
     counted: bool = False  #: whether the cells are clusters, whose sums hold the rows already
+    turn: Turn | None = None  #: only for counted cells; otherwise rows take the nearest
 
 
 class CellSearch(Protocol):
@@ -205,7 +214,8 @@ class CellSource(WeightedRows, Protocol):
     def search_cells(self, within: CellChoices, centers: Array) -> CellSearch:
         """A search that starts from ``centers``."""
 
-    def census(self, cells: Any, centers: Array) -> Census: ...
+    def census(self, cells: Any, centers: Array, instead: Any = None) -> Census:
+        """With labels ``instead``, the rows of each cell are measured against those centres."""
 
     def interleave(self, even: Any, odd: Any) -> Any:
         """Labels from those for even and for odd fingerprints: each a search's, or one number."""

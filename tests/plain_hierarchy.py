@@ -21,6 +21,7 @@ class Sizes(NamedTuple):
     stretches: tuple = (2, 12), (12, 96)
 
 
+HEATS = 6, 5, 4, 3.5, 3, 2.5, 2, 1
 #: The share tried, the parts for a mean error, the partners, the optimism, and the worthwhile gain.
 BRISK, CAREFUL = (0.25, 1 / 8, 1, 2, 0.02), (1, 1, 12, 1, 0.008)
 
@@ -57,6 +58,15 @@ def apart(a, b):
     return oracle.distances([a], [b])[0, 0]
 
 
+def hartigan_costs(distances, weight, own, totals, heat):
+    """What one row would add to each cluster."""
+    others = totals - weight * (np.arange(len(totals)) == own)
+    pulls = weight / np.maximum(others, weight) if weight else 0 * others
+    costs = distances / (1 + pulls)
+    costs[own] = distances[own] * (1 + heat * pulls[own])
+    return costs
+
+
 class Rows:
     def __init__(self, X, weights, dtype, cosine):
         self.X, self.weights, self.dtype, self.cosine = X, weights, dtype, cosine
@@ -80,23 +90,42 @@ class Rows:
     def iterate(self, cells, choices, seeds, overshoots, reseat=None):
         """With ``reseat``, this is a level: even and odd fingerprints take turns."""
         centers, turns = seeds.astype(self.dtype).astype(float), 2 if reseat else 1
-        largest, labels = np.finfo(self.dtype).max, np.full(len(cells), -1)
+        labels = np.full(len(cells), -1)
         for step, overshoot in enumerate(overshoots):
             if reseat and step == 2:
                 reseat(centers, self.totals(labels, len(centers)))
             taking_part = self.fingerprints % turns == step % turns
             labels[taking_part] = self.label(cells, choices, centers)[taking_part]
-            for c in np.flatnonzero(self.totals(labels, len(centers))):
-                own = self.X[labels == c], self.weights[labels == c]
-                mean = oracle.mean(*own, np.float64 if self.cosine else self.dtype)
-                if self.cosine and not mean.any():
-                    continue
-                mean = (oracle.unit(mean[None])[0] if self.cosine else mean).astype(self.dtype)
-                beyond = mean + (mean.astype(float) - centers[c]) * overshoot
-                centers[c] = beyond.clip(-largest, largest).astype(self.dtype)
+            self.update(centers, labels, overshoot)
         if not overshoots[-1]:
             self.restore_lengths(centers)
         return centers, labels
+
+    def update(self, centers, labels, overshoot):
+        largest = np.finfo(self.dtype).max
+        for c in np.flatnonzero(self.totals(labels, len(centers))):
+            own = self.X[labels == c], self.weights[labels == c]
+            mean = oracle.mean(*own, np.float64 if self.cosine else self.dtype)
+            if self.cosine and not mean.any():
+                continue
+            mean = (oracle.unit(mean[None])[0] if self.cosine else mean).astype(self.dtype)
+            beyond = mean + (mean.astype(float) - centers[c]) * overshoot
+            centers[c] = beyond.clip(-largest, largest).astype(self.dtype)
+
+    def take_turns(self, labels, choices, centers, heat):
+        """One of Hartigan's passes, in place. Returns whether each centre moved."""
+        moved = np.zeros(len(centers), bool)
+        for parity in (0, 1):
+            table, totals = oracle.distances(self.X, centers), self.totals(labels, len(centers))
+            for i in np.flatnonzero(self.fingerprints % 2 == parity):
+                own, listed = labels[i], sorted(choices[labels[i]])
+                costs = hartigan_costs(table[i], self.weights[i], own, totals, heat)
+                labels[i] = min(listed, key=costs.__getitem__, default=own)
+            before = centers.copy()
+            self.update(centers, labels, 0)
+            moved |= [apart(*pair) > 0 for pair in zip(before, centers, strict=True)]
+            self.restore_lengths(centers)
+        return moved
 
     def restore_lengths(self, centers):
         for c, center in enumerate(centers if self.cosine else []):
@@ -193,7 +222,7 @@ def ward(a, b, weight, other):
     return weight / (weight + other) * other * apart(a, b) if weight else 0.0
 
 
-def try_splits(rows, labels, centers, own, quotas, random):
+def try_splits(rows, labels, centers, own, quotas, random, steps):
     """(gain, cluster, the part's centre and the heaviest part's) for each part."""
     splits = []
     for c, drawn in enumerate(rows.draw(labels, own, quotas, random)):
@@ -201,7 +230,7 @@ def try_splits(rows, labels, centers, own, quotas, random):
             continue
         start = np.array([*rows.X[drawn], 2 * centers[c] - rows.X[drawn[-1]]])
         members, choices = rows.subset(labels == c), [range(len(start))]
-        parts, sides = members.iterate(0 * labels[labels == c], choices, start, [0.25, 0])
+        parts, sides = members.iterate(0 * labels[labels == c], choices, start, steps)
         totals = members.totals(sides, len(start))
         for part in np.delete(np.arange(len(start)), heaviest := totals.argmax()):
             pair = [part, heaviest]
@@ -209,27 +238,32 @@ def try_splits(rows, labels, centers, own, quotas, random):
     return splits
 
 
-def find_splits(rows, labels, centers, census, trials, each, random):
+def find_splits(rows, labels, centers, census, trials, each, random, steps=(0.25, 0)):
     (own, errors), k = census, len(centers)
     worst = sorted(range(k), key=lambda c: -errors[c])[:trials]
-    splits = try_splits(rows, labels, centers, own, [int(c in worst) for c in range(k)], random)
+    tried = [int(c in worst) for c in range(k)]
+    splits = try_splits(rows, labels, centers, own, tried, random, steps)
     quotas = [0] * k
     for gain, c, _ in splits:
         count = min(int(errors[c] / max(2 * gain, math.fsum(errors) / k / each)), 256)
         quotas[c] = count if count > 1 else 0
-    further = try_splits(rows, labels, centers, own, quotas, random) if any(quotas) else []
+    further = try_splits(rows, labels, centers, own, quotas, random, steps) if any(quotas) else []
     return [split for split in splits if not quotas[split[1]]] + further
 
 
-def find_swaps(centers, weights, lists, splits, partners, optimism):
+def others_of(c, listed, count):
+    return (listed[1:] if listed[0] == c else listed[:-1])[:count]
+
+
+def find_swaps(centers, weights, lists, splits, partners, optimism, removals=None):
     """(freed, heir, split, halves, net gain) for each swap."""
     k, tried = len(centers), [split[1] for split in splits]
     heirs, costs = [], []
     for c, listed in enumerate(lists):
-        others = (listed[1:] if listed[0] == c else listed[:-1])[:partners]
+        others = others_of(c, listed, partners)
         merges = [math.inf if h == c else ward(*centers[[c, h]], *weights[[c, h]]) for h in others]
         heirs.append(others[np.argmin(merges)])
-        costs.append(min(merges))
+        costs.append(min(merges) if removals is None else min(*merges, removals[c]))
     waiting, swaps = sorted(range(k), key=lambda c: (costs[c], weights[c])), []
     freed, inheriting, cut = set(), set(), set()
     for gain, split, halves in sorted(splits, key=lambda trial: -trial[0]):
@@ -294,6 +328,34 @@ def reseed(rows, labels, levels, random, sizes):
     return labels
 
 
+def make_swaps(levels, swaps, sizes):
+    """The new lists of neighbours, and the choices in the next pass."""
+    centers, parents = levels[-1]
+    for freed, _, split, halves, _ in swaps:
+        centers[[freed, split]], parents[freed] = halves, parents[split]
+    lists = neighbours_of(levels, sizes.neighbours, sizes)
+    choices = list(lists)
+    for freed, heir, split, *_ in swaps:
+        choices[freed], choices[split] = lists[heir], [*choices[split], freed]
+    return lists, choices
+
+
+def cool(rows, labels, levels, sizes):
+    centers = levels[-1][0]
+    moved = np.ones(len(centers), bool)
+    for number, heat in enumerate(HEATS):
+        if number % 4 == 0:
+            lists = neighbours_of(levels, sizes.neighbours, sizes)
+        choices = [listed if awake else [] for listed, awake in zip(lists, moved, strict=True)]
+        moved = rows.take_turns(labels, choices, centers, heat)
+
+
+def rows_of(X, weights, cosine):
+    dtype = np.float32 if X.dtype == np.float32 else np.float64
+    X = oracle.unit(X.astype(float)) if cosine else X.astype(float)
+    return Rows(X, np.ones(len(X)) if weights is None else weights, dtype, cosine)
+
+
 class Outcome(NamedTuple):
     levels: list  # of (centres, parents)
     labels: np.ndarray
@@ -301,10 +363,8 @@ class Outcome(NamedTuple):
     reseeded: bool
 
 
-def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  # noqa: B008
-    dtype, random = np.float32 if X.dtype == np.float32 else np.float64, np.random.RandomState(seed)
-    X = oracle.unit(X.astype(float)) if cosine else X.astype(float)
-    rows = Rows(X, np.ones(len(X)) if weights is None else weights, dtype, cosine)
+def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), cooled=False):  # noqa: B008
+    rows, random = rows_of(X, weights, cosine), np.random.RandomState(seed)
     levels, labels = grow(rows, k, random, sizes)
     centers, parents = levels[-1]
     lists, swaps, trials, swapped, careful, inertias = [], [], k, 0, False, []
@@ -340,11 +400,36 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  #
                     and (gain <= worthwhile * inertias[-1] or stalled)
                 ):
                     limit = number + 2
-            for freed, _, split, halves, _ in swaps:
-                centers[[freed, split]], parents[freed] = halves, parents[split]
-        lists = neighbours_of(levels, sizes.neighbours, sizes)
-        choices = list(lists)
-        for freed, heir, split, *_ in swaps:
-            choices[freed], choices[split] = lists[heir], [*choices[split], freed]
+        lists, choices = make_swaps(levels, swaps, sizes)
         centers[:], labels = rows.iterate(labels, choices, centers, steps)
+    if cooled:
+        cool(rows, labels, levels, sizes)
     return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, careful)
+
+
+def removal_costs(rows, labels, centers, lists, errors):
+    others = [others_of(c, listed, 48) for c, listed in enumerate(lists)]
+    masses = oracle.exact(rows.weights) * oracle.exact(
+        rows.census(rows.label(labels, others, centers), centers)[0]
+    )
+    return [float(sum(masses[labels == c])) - error for c, error in enumerate(errors)]
+
+
+def refined(X, centers, labels, seed, weights, cosine, sizes):
+    """The swaps of ``refine=True``, from a finished run."""
+    rows, random, k = rows_of(X, weights, cosine), np.random.RandomState(seed), len(centers)
+    centers, labels = rows.iterate(labels, [[c] for c in range(k)], centers, [0])
+    levels, swapped = [(centers, parents := np.zeros(k, int))], 0
+    lists = neighbours_of(levels, sizes.neighbours, sizes)
+    for number, optimism in enumerate([2, 2, 1.5, *[1.2] * 13]):
+        census = rows.census(labels, centers)
+        removals = removal_costs(rows, labels, centers, lists, census[1])
+        splits = find_splits(rows, labels, centers, census, k, 1 / 8, random, (0.25, 0.75, 0))
+        swaps = find_swaps(centers, rows.totals(labels, k), lists, splits, 1, optimism, removals)
+        (lists, choices), swapped = make_swaps(levels, swaps, sizes), swapped + len(swaps)
+        centers[:], labels = rows.iterate(labels, choices, centers, [0])
+        rows.take_turns(labels, lists, centers, HEATS[0])
+        if number >= 3 and math.fsum(swap[-1] for swap in swaps) <= 0.001 * math.fsum(census[1]):
+            break
+    cool(rows, labels, levels, sizes)
+    return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, False)

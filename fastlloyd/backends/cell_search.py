@@ -6,13 +6,21 @@ from ..arrays import Array, aligned
 from ..data.dense import DenseData
 from ..kernels.exact.sums import Sums
 from ..kernels.runtime.threads import Team
-from ..kernels.screening.cells import UNLABELLED, cells_as_labels, group_into_panels, in_row_order
+from ..kernels.screening.cells import (
+    UNLABELLED,
+    Choices,
+    cells_as_labels,
+    group_into_panels,
+    in_row_order,
+)
 from ..kernels.screening.coding import CodedCenters
+from ..kernels.screening.hartigan import Pulls, relabel_by_cost
 from ..kernels.screening.panels import Panels, code_rows, make_arena, make_panels
 from ..kernels.screening.screen import Screen
 from ..kernels.screening.search import label_in_cells
 from ..protocols import CellChoices, Distances
 from ..search.screening import fits, take_tally
+from .local import LocalCellSource
 
 
 class CellCodes:
@@ -42,9 +50,17 @@ class CellCodes:
 class DenseCellSearch:
     """It works on the original rows, even where duplicates are merged."""
 
-    def __init__(self, panels: Panels, within: CellChoices, centers: CodedCenters) -> None:
+    def __init__(
+        self, data: LocalCellSource, panels: Panels, within: CellChoices, centers: CodedCenters
+    ) -> None:
         self._team, self._choices = centers.team, within.choices
         cells = np.zeros(panels.rows.n, np.int32) if within.cells is None else within.cells
+        self._pulls, self._others = None, cells if within.turn else UNLABELLED
+        if turn := within.turn:  # the other half goes to one more cell, which has no choices
+            self._pulls = Pulls(turn.heat, turn.weights, data.weights.values)
+            (starts, listed), resting = self._choices, len(turn.weights)
+            self._choices = Choices(np.append(starts, starts[-1]), listed)
+            cells = data.interleave(*((resting, cells) if turn.parity else (cells, resting)))
         self._grouping = group_into_panels(self._team, cells, self._choices)
         if within.counted:
             self._labels = cells_as_labels(self._grouping)
@@ -52,19 +68,23 @@ class DenseCellSearch:
             self._labels = aligned(self._grouping.order.shape, np.int32)
             self._labels[:] = UNLABELLED
         self._panels = panels._replace(order=self._grouping.order)
-        self._centers = centers
-        self._arena = make_arena(self._team, panels.screen, int(self._choices.counts.max()))
+        self._centers, most = centers, int(self._choices.counts.max())
+        self._arena = make_arena(self._team, panels.screen, most, keep_scores=bool(turn))
 
     def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
         if not len(self._labels):  # a shard may have no row with a choice
             return Distances()
         panels, before, table = self._panels, self._labels, self._centers.update(centers)
-        self._labels = label_in_cells(
-            self._team, panels, self._grouping, self._choices, table, self._arena
-        )
+        search = panels, self._grouping, self._choices
+        if self._pulls:
+            self._labels = relabel_by_cost(self._team, search, table, self._pulls, self._arena)
+        else:
+            self._labels = label_in_cells(self._team, *search, table, self._arena)
         if sums is not None:
             sums.move(panels.rows, panels.order, before, self._labels)
         return take_tally(self._arena)
 
     def labels(self) -> Array:
-        return in_row_order(self._team, self._grouping, self._labels, self._panels.rows.n)
+        return in_row_order(
+            self._team, self._grouping, self._labels, self._panels.rows.n, self._others
+        )

@@ -249,7 +249,7 @@ class DenseSource(DenseData, LocalCellSource):
     def search_cells(self, within: CellChoices, centers: Array) -> CellSearch:
         screen, codes = screen_for(self, len(centers), centers), self.cell_codes
         coded = codes.of_centers(self.team, screen, len(centers))
-        return DenseCellSearch(codes.of_rows(self, screen), within, coded)
+        return DenseCellSearch(self, codes.of_rows(self, screen), within, coded)
 
     def forget_cells(self) -> None:
         self.cell_codes = CellCodes()
@@ -302,9 +302,12 @@ class DistinctRows(DenseSource):
         self.rows = self.original = whole.rows
         self._whole, self.grid, self.of_values = whole, whole.grid, whole.of_values
 
-    def census(self, cells: Array | None, centers: Array) -> LocalCensus:
+    def census(
+        self, cells: Array | None, centers: Array, instead: Array | None = None
+    ) -> LocalCensus:
         """That of all the copies. So rows are drawn, and taken, by their numbers in the whole."""
-        entrants, of = super().census(cells, centers).entrants, self._whole.copies.distinct_of
+        entrants = super().census(cells, centers, instead).entrants
+        of = self._whole.copies.distinct_of
         of_copies = Entrants(*(part[of] if len(part) else part for part in entrants))
         return LocalCensus(self.team, of_copies, len(centers))
 

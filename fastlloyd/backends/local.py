@@ -126,9 +126,11 @@ class LocalCellSource(LocalSource):
     def distinct(self) -> Any:
         return self
 
-    def census(self, cells: Array | None, centers: Array) -> "LocalCensus":
+    def census(
+        self, cells: Array | None, centers: Array, instead: Array | None = None
+    ) -> "LocalCensus":
         cells = np.zeros(self.n, np.int32) if cells is None else cells
-        distances = self._own_distances(centers, cells)
+        distances = self._own_distances(centers, cells if instead is None else instead)
         entrants = Entrants(FROM_ZERO, cells, distances, self.fingerprints, self.weights.values)
         return LocalCensus(self.team, entrants, len(centers))
 

@@ -94,7 +94,7 @@ class SlabbedSearch:
     def _start(self, slab: Slab) -> DenseCellSearch:
         cells, panels = self._within.cells, slab.data.cell_codes.of_rows(slab.data, self._screen)
         within = self._within._replace(cells=None if cells is None else cells[slab.span])
-        return DenseCellSearch(panels, within, self._centers)
+        return DenseCellSearch(slab.data, panels, within, self._centers)
 
     def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
         spent = Distances()

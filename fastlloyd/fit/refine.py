@@ -7,7 +7,8 @@ rounds share one partition with room for the extra centres, so its bounds and su
 With few clusters, optima differ less in where the centres crowd, which breathing mends, than in how
 the whole is cut up. So a small problem first tries fresh starts, and breathes from the best.
 
-One column needs no search, as its optimum can be worked out.
+One column needs no search, as its optimum can be worked out. Many clusters of wide, dense rows take
+the swaps of ``hierarchical/refining.py`` instead.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,8 +35,14 @@ SPLIT_RULES = Rules(max_iter=8, tol=1e-5, score=False)
 MERGE_RULES = Rules(max_iter=16, tol=1e-5, score=False)
 FRESH_RULES = Rules(max_iter=300, tol=1e-5, score=False)
 _NEIGHBOURS = 4
+#: From this many clusters and columns on, swaps at their true cost get as low as breathing, sooner.
+SWAP_CLUSTERS, SWAP_COLUMNS = 64, 16
 #: The optimum of one column takes about 100 bytes a row, in this process.
 LONGEST_LINE = 1 << 26
+
+
+def suits_swaps(source: Source, k: int) -> bool:
+    return k >= SWAP_CLUSTERS and source.d >= SWAP_COLUMNS
 
 
 def is_line(source: Source) -> bool:

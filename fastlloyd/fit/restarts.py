@@ -10,16 +10,17 @@ import numpy as np
 from ..arrays import Array
 from ..constraints.partition import SteeredPartition, Steering
 from ..data.checks import as_centers
+from ..hierarchical.refining import swap_at_true_cost
 from ..kernels.runtime.clock import working_time
 from ..kernels.runtime.threads import side_by_side
 from ..loop.iterate import Iteration, Outcome, Rules, iterate
 from ..loop.verify import Verified
 from ..model.result import Stats
 from ..progress import progress_bar
-from ..protocols import REFERENCE, Distances, Partition, Source
+from ..protocols import REFERENCE, CellSource, Distances, Partition, Source
 from ..thresholds import speed
 from .checkpoint import Checkpoint
-from .refine import Breathing, best_on_line
+from .refine import Breathing, best_on_line, suits_swaps
 from .starts import Seeding, Start
 
 
@@ -132,10 +133,21 @@ class Runner:
         return Run(outcome, labels, occupied, Distances(), seconds, outliers)
 
     def refine(self, source: Source, run: Run, random: np.random.RandomState) -> Run:
-        """A converged run from better centres, if the search finds any.
+        """A converged run from better centres, if the search finds any."""
+        if not self.steering and source.dense and suits_swaps(source, self.k):
+            return self._swap(source, source.dense, run, random)
+        return self._breathe(source, run, random)
 
-        The search changes the number of clusters, so only that last run keeps any size limits.
-        """
+    def _swap(
+        self, source: Source, rows: CellSource, run: Run, random: np.random.RandomState
+    ) -> Run:
+        began, seed = working_time(), random.randint(2**32, dtype=np.uint32)
+        with progress_bar(self.progress, "refining", None) as advance:
+            tree = swap_at_true_cost(rows, run.outcome.centers, run.labels, seed, advance)
+        return self._converge(source, run, Start.of(tree), began)
+
+    def _breathe(self, source: Source, run: Run, random: np.random.RandomState) -> Run:
+        """It changes the number of clusters, so only its last run keeps any size limits."""
         began = working_time()
         breathing = Breathing(self.inliers or source, run.outcome.centers, random)
         free = replace(self, steering=None) if self.steering and self.steering.limits else self
@@ -144,23 +156,23 @@ class Runner:
             free.partition(source, breathing.centers, breathing.disguise) as partition,
         ):
             centers = breathing.search(partition, advance)
-        refined = self._converge(source, run, centers, began)
-        refined.outcome.distances += breathing.distances
+        refined = self._converge(source, run, Start(centers, breathing.distances), began)
         refined.outcome.passes += breathing.passes
         return refined
 
     def refine_line(self, source: Source, run: Run) -> Run:
         """A run from the global optimum of one column."""
         began = working_time()
-        return self._converge(source, run, best_on_line(source, self.k), began)
+        return self._converge(source, run, Start(best_on_line(source, self.k)), began)
 
-    def _converge(self, source: Source, run: Run, centers: Array, began: float) -> Run:
+    def _converge(self, source: Source, run: Run, start: Start, began: float) -> Run:
         """The last run of a refinement, whose history follows that of ``run``."""
         past = [replace(step, converged=False) for step in run.outcome.history]
         rules = replace(self.rules, tol=self.rules.tol / 100, max_iter=len(past) + 1000)
         refined = replace(self, rules=rules, callback=None, checkpoint=None).run_from(
-            source, Start(centers), past=past
+            source, start, past=past
         )
+        refined.outcome.distances += start.spent
         refined.seconds = {"refining": working_time() - began}
         return refined
 

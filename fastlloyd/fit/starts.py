@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import as_centers, check_magnitude
 from ..data.dense import unit_scales
-from ..hierarchical.build import dense_rows, plan_hierarchy
+from ..hierarchical.build import Tree, dense_rows, plan_hierarchy
 from ..protocols import Distances, RowStore, Source
 from ..seeding.kmeans_parallel import draw_tickets, weighted_candidates
 from ..seeding.plusplus import complete, default_trials, plus_plus
@@ -25,6 +25,10 @@ class Start(NamedTuple):
     centers: Array
     spent: Distances = Distances()
     guesses: Any = None  #: a cell search's labels for these centres
+
+    @classmethod
+    def of(cls, tree: Tree) -> "Start":
+        return cls(tree.levels[-1].centers, tree.spent, tree.labels)
 
 
 #: It calls its second argument at each step.
@@ -60,17 +64,16 @@ def plan_seeding(
     trials: int | None,
     random: np.random.RandomState,
     recluster: Recluster,
+    iterated: bool = False,
 ) -> Seeding:
-    """Draw now all the random numbers that one start needs, so that it can run at any time."""
+    """Draw now all the random numbers that one start needs, so that it can run at any time.
+
+    If Lloyd's iterations follow, a hierarchy ends with Hartigan's passes, which spare most of them.
+    """
     init = resolve_init(init, source, k, trials)
     if isinstance(init, str) and init == "hierarchical":
-        build = plan_hierarchy(k, None, random)
-
-        def grow(source: Source, advance: Callable[[], object]) -> Start:
-            tree = build(dense_rows(source), advance)
-            return Start(tree.levels[-1].centers, tree.spent, tree.labels)
-
-        return grow
+        build = plan_hierarchy(k, None, random, cooled=iterated)
+        return lambda source, advance: Start.of(build(dense_rows(source), advance))
     if isinstance(init, str) and init == "k-means++":
         first = int(draw_distinct(source, 1, random)[0])
         tickets = random.random_sample((k - 1, trials or default_trials(k)))

@@ -59,9 +59,13 @@ def _best_run(
     source: Source, runner: Runner, options: Options, random: np.random.RandomState, stats: Stats
 ) -> Run:
     k, restarts, recluster = options.n_clusters, options.restarts(), recluster_with(source.team)
-    seeded_on = runner.inliers or source
+    seeded_on, trials, iterated = (
+        runner.inliers or source,
+        options.n_local_trials,
+        options.max_iter > 0,
+    )
     seedings = (
-        plan_seeding(options.init, seeded_on, k, options.n_local_trials, random, recluster)
+        plan_seeding(options.init, seeded_on, k, trials, random, recluster, iterated)
         for _ in range(restarts)
     )
     best = runner.best_of(source, seedings, restarts, stats)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..protocols import CellSource, Distances, SeedSource
+from .cooling import cool
 from .empty import fill_empty
 from .passes import make_passes
-from .steps import Job
+from .steps import Clusters, Job
 from .tree import Level, grow_tree
 
 __all__ = ["Level", "Tree", "plan_hierarchy"]
@@ -31,8 +32,23 @@ def dense_rows(source: SeedSource) -> CellSource:
     return source.dense
 
 
+def finish(
+    source: CellSource,
+    levels: list[Level],
+    clusters: Clusters,
+    labels: Any,
+    job: Job,
+    passes: int,
+    cooled: bool,
+) -> Tree:
+    if cooled:
+        labels = cool(source, levels, clusters, labels, job)
+    labels = fill_empty(source, levels[-1], clusters, labels, job)
+    return Tree(levels, labels, passes, int(np.count_nonzero(clusters.weights == 0)), job.spent)
+
+
 def plan_hierarchy(
-    k: int, passes: int | None, random: np.random.RandomState
+    k: int, passes: int | None, random: np.random.RandomState, cooled: bool = False
 ) -> Callable[[CellSource, Callable[[], object]], Tree]:
     """Draw its seed now, so that it can run at any time. ``passes`` None is as many as pay."""
     seed = random.randint(2**32, dtype=np.uint32)
@@ -42,7 +58,6 @@ def plan_hierarchy(
         rows = source.distinct()
         levels, clusters, labels = grow_tree(source, rows, k, job)
         labels, made = make_passes(rows, levels, clusters, labels, passes if k > 1 else 0, job)
-        labels = fill_empty(rows, levels[-1], clusters, labels, job)
-        return Tree(levels, labels, made, int(np.count_nonzero(clusters.weights == 0)), job.spent)
+        return finish(rows, levels, clusters, labels, job, made, cooled and k > 1)
 
     return build

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..kernels.exact.accumulator import rounded_totals
-from ..protocols import CellChoices, CellSource, Distances
+from ..protocols import CellChoices, CellSource
 from .steps import Clusters, Job, with_further
-from .swaps import draw_rows
+from .swaps import draw_rows, survey
 from .tree import Level
 
 
@@ -22,9 +21,8 @@ def fill_empty(source: CellSource, level: Level, clusters: Clusters, labels: Any
     """Move their centres to rows of other clusters, while that fills any. Returns the labels."""
     k = before = len(level.centers)
     while 0 < len(empty := np.flatnonzero(clusters.weights == 0)) < before:
-        census, before = source.census(labels, level.centers), len(empty)
-        job.spent += Distances(exact=source.n)
-        rows, donors = draw_rows(census, _deal(before, rounded_totals(census.errors())), job)
+        cells, before = survey(source, labels, level.centers, job), len(empty)
+        rows, donors = draw_rows(cells.census, _deal(before, cells.errors), job)
         if not len(rows):
             break
         moved = empty[: len(rows)]

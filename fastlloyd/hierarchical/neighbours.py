@@ -12,16 +12,18 @@ from ..search.screening import rank_rows
 from .steps import Job
 from .tree import Level
 
-#: A centre looks for its neighbours among about this many.
+#: In a pass, a row chooses among this many centres.
+NEIGHBOURS = 96
+#: A centre looks for them among about this many.
 REGION = 4096
 
 
 def regions(team: Team, levels: list[Level], job: Job) -> Choices | None:
     """For each parent of the last level, the children of the parents nearest to it.
 
-    None if there are few enough centres to search them all.
+    None if there are few enough centres to search them all, or no tree above them.
     """
-    if len(levels[-1].centers) <= REGION:
+    if len(levels[-1].centers) <= REGION or len(levels) == 1:
         return None
     cells, k = len(levels[-2].centers), len(levels[-1].centers)
     nearby = nearest_centers(team, levels[:-1], ceil_div(REGION * cells, k), job)
@@ -43,3 +45,13 @@ def nearest_centers(team: Team, levels: list[Level], m: int, job: Job) -> Array:
     ranking, spent = rank_rows(points, centers, m, within, measured=False)
     job.spent += spent.between_centers()
     return ranking.labels
+
+
+def list_neighbours(team: Team, levels: list[Level], job: Job) -> Array:
+    return nearest_centers(team, levels, NEIGHBOURS, job)
+
+
+def without_own(nearest: Array) -> Array:
+    """Each centre's list less itself, or less the last if a copy of it comes first."""
+    own_first = nearest[:, :1] == np.arange(len(nearest))[:, None]
+    return np.where(own_first, nearest[:, 1:], nearest[:, :-1])

@@ -1,4 +1,4 @@
-"""Lloyd's step where each row may choose only among its cell's centres."""
+"""Steps of k-means where each row may choose only among its cell's centres."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
 from ..kernels.exact.sums import Sums
 from ..kernels.screening.cells import Choices, runs_of
-from ..protocols import CellChoices, CellSearch, CellSource, Distances
+from ..protocols import CellChoices, CellSearch, CellSource, Distances, Turn
 from .starved import reseat_starved
 
 #: Lloyd's steps keep going the same way, so a centre that goes on past its mean, by this share of
@@ -72,7 +72,7 @@ class Clusters:
     def _step(self, search: CellSearch, overshoot: float, job: Job) -> None:
         job.spent += search.assign(self.centers, self.sums)
         self._means.take(self.sums)
-        self._means.place(self.centers, overshoot=overshoot)
+        self._shifts = self._means.place(self.centers, overshoot=overshoot)
         if overshoot:
             self.sums.touched[0, : len(self.centers)] = True  # they have to come back
         elif self._source.spherical:
@@ -115,6 +115,15 @@ class Clusters:
         search = self._source.search_cells(within, self.centers)
         self._step(search, overshoot, job)
         return search.labels()
+
+    def take_turns(self, labels: Any, choices: Choices, heat: float, job: Job) -> tuple[Any, Array]:
+        """A step by Hartigan's rule for each half of the rows. Also says which centres moved."""
+        moved = np.zeros(len(self.centers), np.bool_)
+        for parity in (0, 1):
+            turn = Turn(parity, heat, self.weights.copy())
+            labels = self.step(CellChoices(labels, choices, True, turn), 0.0, job)
+            moved |= self._shifts > 0
+        return labels, moved
 
     def absorb(self, merged: Array, heirs: Array) -> None:
         """Move each heir to its mean with the clusters ``merged`` into it, to keep their rows."""

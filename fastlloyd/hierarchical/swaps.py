@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..kernels.exact.accumulator import rounded_totals
 from ..kernels.exact.measure import own_distances
 from ..kernels.exact.rows import view_rows
 from ..kernels.runtime.threads import Team
-from ..protocols import CellSource, Census
-from .steps import Clusters, Job
+from ..kernels.screening.cells import Choices
+from ..protocols import CellSource, Census, Distances
+from .neighbours import list_neighbours, without_own
+from .steps import Clusters, Job, with_further
+from .tree import Level
 
-SPLIT_STEPS = 2
 #: The most rows that a trial draws from one cluster.
 MOST_PARTS = 256
 _NONE = np.empty(0, np.int64)
@@ -25,6 +28,7 @@ _NONE = np.empty(0, np.int64)
 
 class Pace(NamedTuple):
     tried: float  #: at most this share of the clusters is tried for a split
+    steps: int  #: in each trial
     parts: float  #: the most rows drawn from a cluster, for each mean error that it has
     partners: int  #: a cluster would merge with the cheapest of this many neighbours
     optimism: float  #: a merge may cost this many times what its split gains
@@ -32,9 +36,11 @@ class Pace(NamedTuple):
 
 
 #: A merge costs less than Ward's figure, as some rows find other centres, and a split gains more.
-BRISK = Pace(tried=0.25, parts=1 / 8, partners=1, optimism=2, worthwhile=0.02)
+BRISK = Pace(tried=0.25, steps=2, parts=1 / 8, partners=1, optimism=2, worthwhile=0.02)
 #: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
-CAREFUL = Pace(tried=1, parts=1, partners=12, optimism=1, worthwhile=0.008)
+CAREFUL = Pace(tried=1, steps=2, parts=1, partners=12, optimism=1, worthwhile=0.008)
+#: For ``refine=True``.
+THOROUGH = Pace(tried=1, steps=3, parts=1 / 8, partners=1, optimism=1.2, worthwhile=0.001)
 
 
 class Cells(NamedTuple):
@@ -55,6 +61,13 @@ class Splits(NamedTuple):
     gains: Array
 
 
+class Merges(NamedTuple):
+    """For each cluster, what it would cost to free its centre."""
+
+    heirs: Array
+    costs: Array
+
+
 class Swaps(NamedTuple):
     """The centres ``freed`` leave their rows to ``heirs``, and take a part of those ``split``."""
 
@@ -65,7 +78,13 @@ class Swaps(NamedTuple):
     gain: float  #: what the splits gain, less what the merges cost
 
 
-NO_SWAPS = Swaps(_NONE, _NONE, _NONE, _NONE, 0.0)
+NO_SWAPS = Swaps(_NONE, _NONE, _NONE, np.empty((0, 2, 1)), 0.0)
+
+
+def survey(source: CellSource, labels: Any, centers: Array, job: Job) -> Cells:
+    census = source.census(labels, centers)
+    job.spent += Distances(exact=source.n)
+    return Cells(source, labels, centers, census, rounded_totals(census.errors()))
 
 
 def _ward(team: Team, clusters: Clusters, partners: Array) -> Array:
@@ -81,7 +100,7 @@ def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
     return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
 
 
-def _try_splits(cells: Cells, draws: Array, job: Job) -> Splits:
+def _try_splits(cells: Cells, draws: Array, steps: int, job: Job) -> Splits:
     """Run k-means in each cluster, from so many drawn rows and the last one's mirror image."""
     source, labels, centers, census, _ = cells
     rows, owners = draw_rows(census, draws, job)
@@ -94,7 +113,7 @@ def _try_splits(cells: Cells, draws: Array, job: Job) -> Splits:
     largest = float(np.finfo(source.dtype).max)
     seeds[lasts] = np.clip(2 * seeds[lasts] - seeds[lasts - 1], -largest, largest)
     trial = Clusters(source, seeds)
-    trial.iterate_in_cells(labels, quotas, SPLIT_STEPS, job)
+    trial.iterate_in_cells(labels, quotas, steps, job)
     firsts = np.repeat(quotas.cumsum() - quotas, quotas)
     heaviest = np.lexsort((-trial.weights, firsts))[firsts]
     others = np.flatnonzero(heaviest != np.arange(len(seeds)))
@@ -111,7 +130,7 @@ def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:
     errors, k = cells.errors, len(cells.errors)
     draws = np.zeros(k, np.int64)
     draws[np.argsort(-errors, kind="stable")[:count]] = 1
-    splits = _try_splits(cells, draws, job)
+    splits = _try_splits(cells, draws, pace.steps, job)
     least = max(math.fsum(errors.tolist()) / k / pace.parts, sys.float_info.min)
     draws[:] = 0
     draws[splits.clusters] = np.minimum(
@@ -120,26 +139,23 @@ def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:
     if not (again := draws > 1).any():
         return splits
     kept = (part[~again[splits.clusters]] for part in splits)
-    further = _try_splits(cells, draws * again, job)
+    further = _try_splits(cells, draws * again, pace.steps, job)
     return Splits(*map(np.concatenate, zip(kept, further, strict=True)))
 
 
-def _cheapest_merges(team: Team, clusters: Clusters, nearest: Array) -> tuple[Array, Array]:
-    """Each cluster's heir among its ``nearest``, and the cost. With no other, that is infinite."""
-    own = np.arange(len(nearest))
-    partners = np.where(nearest[:, :1] == own[:, None], nearest[:, 1:], nearest[:, :-1]).T
+def cheapest_merges(team: Team, clusters: Clusters, neighbours: Array, pace: Pace) -> Merges:
+    """For a cluster with no neighbour but itself, the cost is infinite."""
+    own, partners = np.arange(len(neighbours)), without_own(neighbours[:, : pace.partners + 1]).T
     costs = np.where(partners == own, np.inf, [_ward(team, clusters, each) for each in partners])
-    return partners[costs.argmin(axis=0), own], costs.min(axis=0)
+    return Merges(partners[costs.argmin(axis=0), own], costs.min(axis=0))
 
 
-def choose_swaps(
-    team: Team, clusters: Clusters, neighbours: Array, splits: Splits, pace: Pace
-) -> Swaps:
+def choose_swaps(clusters: Clusters, merges: Merges, splits: Splits, optimism: float) -> Swaps:
     """Pair the greatest gains with the least costs, while cost < optimism x gain.
 
     A cluster is split, or freed, or an heir. Only one with several parts can be split and an heir.
     """
-    heirs, costs = _cheapest_merges(team, clusters, neighbours[:, : pace.partners + 1])
+    heirs, costs = merges
     # Of two clusters that cost the same, as a pair of neighbours do, the lighter goes.
     cheapest = iter(np.lexsort((clusters.weights, costs)).tolist())
     has_weight, heir_of = (clusters.weights > 0).tolist(), heirs.tolist()
@@ -159,7 +175,7 @@ def choose_swaps(
                 break
         else:
             break
-        if costs[center] >= pace.optimism * splits.gains[trial]:
+        if costs[center] >= optimism * splits.gains[trial]:
             break
         used |= {center, heir} if has_weight[center] else {center}
         moving.add(center)
@@ -168,3 +184,18 @@ def choose_swaps(
     gain = math.fsum((splits.gains[taken] - costs[freed]).tolist())
     split, halves = splits.clusters[taken], splits.halves[taken]
     return Swaps(np.array(freed, np.int64), heirs[freed], split, halves, gain)
+
+
+def make_swaps(
+    team: Team, levels: list[Level], clusters: Clusters, swaps: Swaps, job: Job
+) -> tuple[Array, Choices]:
+    """Returns the new neighbours, and the choices of rows that are still labelled as before."""
+    (freed, heirs, split, halves, _), parents = swaps, levels[-1].parents
+    clusters.put(freed, halves[:, 0])
+    clusters.put(split, halves[:, 1])
+    parents[freed] = parents[split]
+    neighbours = list_neighbours(team, levels, job)
+    choices = neighbours.copy()
+    choices[freed] = neighbours[heirs]
+    lacking = ~(choices[split] == freed[:, None]).any(axis=1)
+    return neighbours, with_further(choices, split[lacking], freed[lacking])

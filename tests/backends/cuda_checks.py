@@ -14,6 +14,7 @@ from fastlloyd.backends.cuda.potential import CudaPotential
 from fastlloyd.backends.cuda.rows import DeviceRows
 from fastlloyd.backends.cuda.runs import DeviceSearch
 from fastlloyd.data.weights import Weights, scale_weights
+from fastlloyd.fit import refine
 from fastlloyd.kernels.runtime.threads import Team
 
 N, K = (30, 4) if device.SIMULATED else (50_000, 300)
@@ -52,6 +53,11 @@ def test_awkward_data(kind):
 )
 def test_options(options):
     same_fit(blobs(N, 3), **options)
+
+
+def test_swaps_at_their_true_cost(monkeypatch):
+    monkeypatch.setattr(refine, "SWAP_CLUSTERS", K)
+    same_fit(blobs(N, 16), refine=True)
 
 
 def test_a_hierarchy_tells_tied_rows_apart_as_the_cpu_does():

@@ -78,6 +78,11 @@ def test_a_hierarchy_has_the_bits_of_one_machine(client, options):
     assert nothing_is_left(client)
 
 
+def test_swaps_at_their_true_cost_have_the_bits_of_one_machine(client):
+    options = {"n_clusters": 64, "init": X[-64:], "sample_weight": WEIGHTS}
+    assert same_fit(UNEVEN, refine=True, **options).inertia < same_fit(UNEVEN, **options).inertia
+
+
 def test_tied_and_stuck_rows_give_a_hierarchy_the_same_bits(client, monkeypatch):
     monkeypatch.setattr(neighbours, "REGION", 100)
     rows = unkind("one-hot pairs", 1500, 32, 128)

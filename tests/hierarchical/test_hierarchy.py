@@ -9,9 +9,10 @@ from support import AWKWARD, assert_same, awkward, blobs
 from unkind import FAMILIES, unkind, with_copies, zipf
 
 import fastlloyd
-from fastlloyd.backends import dense
-from fastlloyd.hierarchical import neighbours, passes, starved, stuck, tree
+from fastlloyd.backends import dense, local_source
+from fastlloyd.hierarchical import build, neighbours, refining, starved, stuck, tree
 from fastlloyd.hierarchical import size_max as capping
+from fastlloyd.kernels.runtime.threads import Team
 
 SMALL = plain_hierarchy.Sizes(
     flat=3, branching=4, sample=6, neighbours=5, region=12, stretches=((2, 3), (3, 5))
@@ -26,7 +27,7 @@ def small(monkeypatch):
     monkeypatch.setattr(tree, "FLAT_CLUSTERS", SMALL.flat)
     monkeypatch.setattr(tree, "BRANCHING", SMALL.branching)
     monkeypatch.setattr(tree, "SAMPLE_ROWS", SMALL.sample)
-    monkeypatch.setattr(passes, "NEIGHBOURS", SMALL.neighbours)
+    monkeypatch.setattr(neighbours, "NEIGHBOURS", SMALL.neighbours)
     monkeypatch.setattr(neighbours, "REGION", SMALL.region)
     monkeypatch.setattr(stuck, "STRETCHES", SMALL.stretches)
 
@@ -67,6 +68,55 @@ def test_stuck_rows_are_freed_by_them(small, family, metric, weighted):
     weights = np.random.default_rng(1).random(240) ** 2 if weighted else None
     plain = check_against_twin(X, 30, "auto", weights=weights, metric=metric)
     assert plain.reseeded and plain.swaps
+
+
+def check_cooling_against_twin(X, k, weights=None, metric="euclidean"):
+    plan = build.plan_hierarchy(k, None, np.random.RandomState(0), cooled=True)
+    found = plan(local_source(X, weights, metric, Team(3)), lambda: None)
+    seed = np.random.RandomState(0).randint(2**32, dtype=np.uint32)
+    plain = plain_hierarchy.hierarchy(X, k, seed, "auto", weights, metric == "cosine", SMALL, True)
+    np.testing.assert_array_equal(found.levels[-1].centers, plain.levels[-1][0])
+    np.testing.assert_array_equal(found.labels, plain.labels)
+    return found
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_hartigans_passes_follow_them(small, kind):
+    check_cooling_against_twin(awkward(kind, 100, 6), 12)
+
+
+@pytest.mark.parametrize(("metric", "dtype"), [("euclidean", "f8"), ("cosine", "f4")])
+def test_weighted_rows_are_cooled_and_refined_by_them(small, metric, dtype):
+    random = np.random.default_rng(1)
+    weights = random.random(150) ** 4 * (random.random(150) > 0.2)
+    X = blobs(150, 12, clusters=40, dtype=dtype, spread=1)
+    check_cooling_against_twin(X, 20, weights, metric)
+    options = {"sample_weight": weights, "metric": metric, "init": "random", "n_init": 1}
+    fit = fastlloyd.kmeans(X, 20, random_state=0, **options)
+    source, centers = local_source(X, weights, metric, Team(3)), fit.centers.astype(float)
+    found = refining.swap_at_true_cost(source, centers, fit.labels, 7, lambda: None)
+    plain = plain_hierarchy.refined(X, centers, fit.labels, 7, weights, metric == "cosine", SMALL)
+    np.testing.assert_array_equal(found.levels[-1].centers, plain.levels[-1][0])
+    np.testing.assert_array_equal(found.labels, plain.labels)
+    assert plain.swaps
+
+
+def test_hartigans_passes_end_lower_and_spare_lloyds_iterations():
+    X = np.random.default_rng(0).standard_normal((8000, 48), np.float32)
+    plain = fastlloyd.kmeans(X, 200, init=fastlloyd.hierarchy(X, 200, random_state=0).centers)
+    cooled = fastlloyd.kmeans(X, 200, init="hierarchical", random_state=0)
+    assert cooled.inertia < 0.99 * plain.inertia and cooled.n_iter < plain.n_iter
+
+
+def test_clusters_that_stand_still_cost_hartigans_passes_nothing():
+    X = np.repeat(np.eye(40) * 100, 50, axis=0) + np.random.default_rng(0).normal(size=(2000, 40))
+    steps = [0, 0]
+    for cooled in (False, True):
+        advance = mock.Mock()
+        plan = build.plan_hierarchy(40, None, np.random.RandomState(0), cooled)
+        plan(local_source(X, None, "euclidean", Team(1)), advance)
+        steps[cooled] = advance.call_count
+    assert steps[1] == steps[0] + 2  # one turn for each half
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (50, 1), (50, 2), (40, 40), (300, 140)])
@@ -122,7 +172,9 @@ def test_it_starts_exact_lloyd(algorithm):
     labelled = fastlloyd.kmeans(X, 200, max_iter=0, **options)
     np.testing.assert_array_equal(labelled.centers, start, strict=True)
     np.testing.assert_array_equal(labelled.labels, oracle.distances(X, start).argmin(axis=1))
-    assert_same(fastlloyd.kmeans(X, 200, **options), fastlloyd.kmeans(X, 200, init=start))
+    plan = build.plan_hierarchy(200, None, np.random.RandomState(5), cooled=True)
+    cooled = plan(local_source(X, None, "euclidean", Team(1)), lambda: None).levels[-1].centers
+    assert_same(fastlloyd.kmeans(X, 200, **options), fastlloyd.kmeans(X, 200, init=cooled))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -133,6 +185,9 @@ def test_merged_copies_give_the_bits_of_all_the_rows(family, metric):
         start = fastlloyd.kmeans(X, 300, init="hierarchical", max_iter=0, **options)
     assert merged.called
     np.testing.assert_array_equal(start.centers, fastlloyd.hierarchy(X, 300, **options).centers)
+    options |= {"init": "hierarchical", "refine": True}
+    unmerged = fastlloyd.kmeans(X, 300, algorithm="lloyd", **options)
+    assert_same(fastlloyd.kmeans(X, 300, **options), unmerged)
 
 
 @pytest.mark.parametrize("passes", [0, 1, "auto"])

@@ -89,6 +89,38 @@ def nearest_choices(
 
 
 @cuda.jit
+def cheapest_choices(
+    X: DeviceArray,
+    scales: DeviceArray,
+    weights: DeviceArray,
+    centers: DeviceArray,
+    totals: DeviceArray,
+    heat: float,
+    choosing: DeviceArray,
+    starts: DeviceArray,
+    choices: DeviceArray,
+    labels: DeviceArray,
+) -> None:
+    """Relabel the rows ``choosing`` as :mod:`fastlloyd.kernels.screening.hartigan` does."""
+    for turn in range(cuda.grid(1), len(choosing), cuda.gridsize(1)):
+        i = choosing[turn]
+        own, weight = labels[i], weights[i]
+        best, label = math.inf, own
+        for place in range(starts[own], starts[own + 1]):
+            c = choices[place]
+            others = plus(totals[c], -weight) if c == own else totals[c]
+            pull = weight / max(others, weight) if weight else 0.0
+            value = distance(X, i, scales[i], centers, c)
+            if c == own:
+                value = times(value, plus(1.0, times(heat, pull)))
+            else:
+                value = value / plus(1.0, pull)
+            if value < best or (value == best and c < label):
+                best, label = value, c
+        labels[i] = label
+
+
+@cuda.jit
 def move_rows(
     X: DeviceArray,
     scales: DeviceArray,

@@ -79,7 +79,7 @@ class CudaSource(LocalCellSource):
         return self.rows.grid_for(self.weights)
 
     def search_cells(self, within: CellChoices, centers: Array) -> CudaCellSearch:
-        return CudaCellSearch(self.rows, self.weights, within)
+        return CudaCellSearch(self.rows, self.weights, within, self.fingerprints)
 
     @cached_property
     def fingerprints(self) -> Array:

@@ -17,17 +17,17 @@ from ...kernels.exact.rows import NATURAL
 from ...kernels.exact.sums import Sums
 from ...kernels.runtime.threads import Team
 from ...kernels.screening.cells import UNLABELLED, Choices
-from ...protocols import CellChoices, Distances
+from ...protocols import CellChoices, Distances, Turn
 from .cluster import Cluster
 from .messages import Change, Held, add_distances, merge_changes, narrowed
 from .shard import Shard
 
 
 def _search(
-    shard: Shard, cells: Array | None, centers: Array, *choices: Array
+    shard: Shard, cells: Array | None, centers: Array, turn: Turn | None, *choices: Array
 ) -> tuple[Array, Distances]:
     centers = centers.astype(np.float64, copy=False)
-    search = shard.source.search_cells(CellChoices(cells, Choices(*choices)), centers)
+    search = shard.source.search_cells(CellChoices(cells, Choices(*choices), turn=turn), centers)
     spent = search.assign(centers)
     return search.labels(), spent
 
@@ -40,8 +40,10 @@ def _move(shard: Shard, before: Array | None, after: Array, k: int) -> Change:
     return Change(pack(sums), 0, Distances())
 
 
-def _count(shard: Shard, cells: Array | None, centers: Array) -> tuple[Array, Array]:
-    census = shard.source.census(cells, centers)
+def _count(
+    shard: Shard, cells: Array | None, instead: Array | None, centers: Array
+) -> tuple[Array, Array]:
+    census = shard.source.census(cells, centers, instead)
     return census.errors(), census.sizes()
 
 
@@ -59,11 +61,16 @@ def _finalists(team: Team, entrants: Entrants, quotas: Array, salt: int) -> Entr
 
 
 def _nominate(
-    shard: Shard, cells: Array | None, centers: Array, quotas: Array, salt: int
+    shard: Shard,
+    cells: Array | None,
+    instead: Array | None,
+    centers: Array,
+    quotas: Array,
+    salt: int,
 ) -> Entrants:
     source = shard.source
     numbers = shard.rows_at(np.arange(source.n)).astype(np.int64, copy=False)
-    entrants = source.census(cells, centers).entrants._replace(numbers=numbers)
+    entrants = source.census(cells, centers, instead).entrants._replace(numbers=numbers)
     return _finalists(source.team, entrants, quotas, salt)
 
 
@@ -78,12 +85,12 @@ def interleave(shard: Shard, even: Array | int, odd: Array | int) -> Array:
 
 class DaskCellSearch:
     def __init__(self, cluster: Cluster, within: CellChoices) -> None:
-        self._cluster, self._cells, self._choices = cluster, within.cells, within.choices
+        self._cluster, self._within = cluster, within
         self._labels = within.cells if within.counted else None
 
     def assign(self, centers: Array, sums: Sums | None = None) -> Distances:
-        cluster, before = self._cluster, self._labels
-        found = cluster.leave(_search, Held(self._cells), narrowed(centers), *self._choices)
+        cluster, before, (cells, choices, _, turn) = self._cluster, self._labels, self._within
+        found = cluster.leave(_search, Held(cells), narrowed(centers), turn, *choices)
         self._labels, spent = (cluster.apply(itemgetter(part), found) for part in (0, 1))
         if sums is not None:
             merge = partial(merge_changes, sums.grid, *centers.shape)
@@ -97,8 +104,10 @@ class DaskCellSearch:
 
 
 class DaskCensus:
-    def __init__(self, cluster: Cluster, cells: list[Any] | None, centers: Array) -> None:
-        self._cluster, self._args = cluster, (Held(cells), centers.copy())
+    def __init__(
+        self, cluster: Cluster, cells: list[Any] | None, instead: list[Any] | None, centers: Array
+    ) -> None:
+        self._cluster, self._args = cluster, (Held(cells), Held(instead), centers.copy())
 
     @cached_property
     def _counts(self) -> tuple[Array, Array]:

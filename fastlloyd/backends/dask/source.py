@@ -271,8 +271,10 @@ class DaskSource:
     def distinct(self) -> "DaskSource":
         return self
 
-    def census(self, cells: list[Any] | None, centers: Array) -> DaskCensus:
-        return DaskCensus(self.cluster, cells, centers)
+    def census(
+        self, cells: list[Any] | None, centers: Array, instead: list[Any] | None = None
+    ) -> DaskCensus:
+        return DaskCensus(self.cluster, cells, instead, centers)
 
     def interleave(self, even: list[Any] | int, odd: list[Any] | int) -> list[Any]:
         shards = len(self.cluster.shards)

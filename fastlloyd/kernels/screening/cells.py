@@ -107,8 +107,11 @@ def _spread_out(
             out[order[lane]] = labels[lane]
 
 
-def in_row_order(team: Team, grouping: Grouping, labels: Array, n: int) -> Array:
-    out = np.full(n, UNLABELLED, np.int32)
+def in_row_order(
+    team: Team, grouping: Grouping, labels: Array, n: int, others: Array | int = UNLABELLED
+) -> Array:
+    """``others`` label the rows that are in no panel."""
+    out = np.full(n, others, np.int32)
     work = panel_tasks(team, len(grouping.cells), 3 * LANES)
     team.run(_spread_out, *work, grouping.order, labels, out)
     return out

@@ -51,7 +51,7 @@ def _as_mask(lanes: int) -> Lanes:
 
 
 @inlined
-def _closer_bracket(
+def closer_bracket(
     panel: Pointer, score: Lanes, addition: Lanes, norm: float
 ) -> tuple[Lanes, Lanes]:
     """Bounds on |x - c - r|², from the scores of a centre's code c and of its remainder r.
@@ -85,7 +85,7 @@ def _look_closer(
     for i in range(count):
         norm = at(table.codes, listed[i] * screen.words)[NORM]
         first = load(work.near_scores, slots[i] * LANES, LANES)
-        low, high = _closer_bracket(panel, first, load(scores, i * LANES, LANES), norm)
+        low, high = closer_bracket(panel, first, load(scores, i * LANES, LANES), norm)
         store(scores, i * LANES, low)
         best, theirs = minimum(best, high), max(theirs, errors[i])
     error = load(panel, ERROR * LANES, LANES) + theirs
@@ -96,7 +96,7 @@ def _look_closer(
 
 
 @inlined
-def _choose_winners(work: Work, near: int, labels: Pointer) -> int:
+def choose_winners(work: Work, near: int, labels: Pointer) -> int:
     """Give each lane one of its rivals, and return the lanes that have several."""
     winners, seen, contested = splat(np.int32(0), LANES), 0, 0
     for slot in range(near):
@@ -136,17 +136,30 @@ def label_panel(
         if settled and table.drift[work.near[slot]] == 0:
             possible &= unsettled | (before == work.near[slot])
         work.rivals[slot], work.rival_lanes[slot] = work.near[slot], bits(possible)
-    contested = _choose_winners(work, near, labels)
+    contested = choose_winners(work, near, labels)
     if contested and len(table.remainders):
         _look_closer(panels.screen, table, panel, work, near, contested)
-        contested = _choose_winners(work, near, labels)
-    store(work.doubted, 0, load(work.members, 0, LANES))
+        contested = choose_winners(work, near, labels)
     work.waiting[RIVALS], work.waiting[CONTESTED] = near, contested
     work.waiting[DESTINATION] = address_of(labels)
+    want_contested(panels, work, contested)
+
+
+@inlined
+def want_contested(panels: Panels, work: Work, contested: int) -> None:
+    """Remember the panel's members, and queue the rows of these lanes."""
+    store(work.doubted, 0, load(work.members, 0, LANES))
     clear_queue(work.ahead)
     while contested:
         want_row(work.ahead, panels.rows, work.members[lowest_bit(contested)])
         contested &= contested - 1
+
+
+@inlined
+def rivals_of_lane(work: Work, lane: int, block: int, count: int) -> int:
+    """A bit for each of the 16 rivals from ``block`` on that may win the lane."""
+    wanted = (load(work.rival_lanes, block, 16) & (1 << lane)) != 0
+    return bits(wanted & (lane_numbers(16) < count - block))
 
 
 @helper
@@ -160,8 +173,7 @@ def settle_near_calls(panels: Panels, table: CenterTable, work: Work) -> None:
         read_row(rows, work.doubted[lane], work.row)
         best, label = np.inf, 0
         for block in range(0, count, 16):
-            wanted = (load(work.rival_lanes, block, 16) & (1 << lane)) != 0
-            rivals = bits(wanted & (lane_numbers(16) < count - block))
+            rivals = rivals_of_lane(work, lane, block, count)
             while rivals:
                 center = work.rivals[block + lowest_bit(rivals)]
                 rivals &= rivals - 1

@@ -15,8 +15,9 @@ from ..runtime.compiler import expect, helper, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import Lanes, Pointer, append_chosen, at, load, store
 from ..simd.target import LANES
-from ..simd.vector import bits, lane_numbers, maximum, minimum, reinterpret, splat, where
+from ..simd.vector import bits, maximum, minimum, reinterpret, splat, where
 from .cells import Choices, Grouping, list_choices
+from .labelling import rivals_of_lane
 from .panels import (
     CHUNK,
     EXACT,
@@ -125,9 +126,7 @@ def _rank_lane(
     """Sort one lane's rivals by the definition, and count them."""
     count = 0
     for block in range(0, rivals, 16):
-        wanted = (load(work.rival_lanes, block, 16) & (1 << lane)) != 0
-        wanted &= lane_numbers(16) < rivals - block
-        count = append_chosen(names, count, block, bits(wanted))
+        count = append_chosen(names, count, block, rivals_of_lane(work, lane, block, rivals))
     read_row(rows, work.members[lane], work.row)
     for place in range(count):
         names[place] = work.rivals[names[place]]
