@@ -1,16 +1,18 @@
-"""The recipes of docs/codebooks.md, as they are written there."""
+"""The recipes of the manual, as they are written there."""
 
 import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from support import blobs
 
-PAGE = (Path(__file__).parents[1] / "docs" / "codebooks.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = "".join((DOCS / name).read_text("utf-8") for name in ("codebooks.md", "scikit-learn.md"))
 
 
 def follow(title, **given):
-    exec(re.search(rf"### {title}\n.*?```python\n(.*?)```", PAGE, re.DOTALL)[1], given)
+    exec(re.search(rf"## {title}\n.*?```python\n(.*?)```", PAGES, re.DOTALL)[1], given)
     return given
 
 
@@ -33,3 +35,17 @@ def test_a_palette_keeps_an_image_of_few_colours():
         :, random.integers(16, size=(20, 30))
     ]
     np.testing.assert_array_equal(follow("A palette", images=images)["painted"], images)
+
+
+def test_a_table_with_categories_and_gaps():
+    kinds = np.arange(90) % 3
+    table = pd.DataFrame(
+        {
+            "size": kinds * 10 + blobs(90, 1, 1)[:, 0],
+            "colour": np.array(["red", "green", "blue"])[kinds],
+        }
+    )
+    table.loc[1, "size"], table.loc[2, "colour"] = np.nan, None
+    made = follow("A table with categories and gaps", table=table)
+    assert len(set(zip(kinds, made["labels"], strict=True))) == len(set(made["labels"])) == 3
+    assert made["model"].predict(table[:1].assign(colour="mauve")) == made["labels"][0]

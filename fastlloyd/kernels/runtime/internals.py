@@ -40,6 +40,13 @@ from .cpu import CPU
 class _KernelCode(JITCodeLibrary):
     """Optimised in one run. Numba's two earlier runs are for reference counts, which we lack."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):  # long, and it only unpacks the arguments
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -50,9 +57,6 @@ class _KernelCode(JITCodeLibrary):
                 # after each call of one that cannot raise. Not merely internal: the loader would
                 # bind another kernel's routine of the same name to this one.
                 function.linkage = llvm.Linkage.private
-            elif function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
         tuning = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
         # The loops are vectors already, and often run once: unrolling only slows them.
         tuning.loop_unrolling = tuning.slp_vectorization = False
