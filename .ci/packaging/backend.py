@@ -37,7 +37,9 @@ class KernelsHook(BuildHookInterface):
         release = os.environ.get("FASTLLOYD_RELEASE") == "1"
         script = Path(self.root, ".ci/packaging/compile_kernels.py")
         command = [sys.executable, "-B", script, self.folder.name, *["--release"] * release]
-        if subprocess.run(command, check=release).returncode:
+        # With Numba's settings for debugging, a release would fit no user's.
+        env = {k: v for k, v in os.environ.items() if not (release and k.startswith("NUMBA_"))}
+        if subprocess.run(command, env=env, check=release).returncode:
             self.app.display_warning("Some kernels were not compiled. They will compile on use.")
         if any(Path(self.folder.name).iterdir()):
             build_data["force_include"][self.folder.name] = "fastlloyd/compiled"

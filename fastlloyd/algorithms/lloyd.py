@@ -32,3 +32,4 @@ class Lloyd(ScreenedAlgorithm):
             self.labels = label_exactly(team, panels, table, self.arena, self._guesses)
         else:
             self.labels = label_rows(team, self._panels, table, self.arena)
+        self._guesses = None

@@ -30,6 +30,7 @@ class SortedAlgorithm(ScreenedAlgorithm):
             self._bounded = True
         elif self._guesses is not None:
             self._sort(table, self._guesses)
+            self._guesses = None
             self._prune(table, first_time=True)
             self._bounded = True
         else:

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..algorithms import ALGORITHMS
 from ..algorithms.auto import choose
-from ..algorithms.base import Algorithm
 from ..algorithms.plain import Plain
 from ..arrays import Array, aligned
 from ..data.checks import as_choice, check_magnitude
@@ -27,6 +26,7 @@ from ..kernels.exact.priority_sampling import Entrants
 from ..kernels.exact.subspaces import split_columns
 from ..kernels.exact.sums import Sums
 from ..kernels.runtime.threads import Team
+from ..kernels.screening.panels import Panels
 from ..protocols import REFERENCE, CellChoices, CellSearch, Distances, Outlier, Partition, Potential
 from ..search.screening import Labeller, rank_rows, screen_for
 from ..seeding.few import PlainPotential
@@ -139,10 +139,14 @@ class DensePartition(SummedPartition):
     def __init__(
         self, data: "DenseSource", algorithm: str, centers: Array, guesses: Array | None = None
     ) -> None:
+        panels = data.end_hierarchy()
         super().__init__(data, len(centers))
         self._afresh = algorithm == REFERENCE
         self.algorithm = (Plain if self._afresh else ALGORITHMS[algorithm])(data, centers)
-        data.hand_over(self.algorithm, guesses)
+        if guesses is not None:
+            if len(guesses) != data.rows.n:  # they are of all the copies
+                guesses = guesses[data.first_copies(np.arange(data.rows.n))]
+            self.algorithm.start_from(guesses, panels)
 
     def _assign(self, centers: Array) -> Distances:
         return self.algorithm.assign(centers)
@@ -251,18 +255,10 @@ class DenseSource(DenseData, LocalCellSource):
         coded = codes.of_centers(self.team, screen, len(centers))
         return DenseCellSearch(codes.of_rows(self, screen), within, coded)
 
-    def forget_cells(self) -> None:
-        self.cell_codes = CellCodes()
-
-    def hand_over(self, algorithm: Algorithm, guesses: Array | None) -> None:
-        """The hierarchy is over. Its labels and codes go to the run that follows, or are freed."""
-        panels = self.cell_codes.panels
-        self.forget_cells()
-        if guesses is not None:
-            if len(guesses) != self.rows.n:  # they are of all the copies
-                guesses = guesses[self.first_copies(np.arange(self.rows.n))]
-            usable = panels and len(panels.row_codes) and not self.merged
-            algorithm.start_from(guesses, panels if usable else None)
+    def end_hierarchy(self) -> Panels | None:
+        """Free what it kept. Returns any codes of the working rows, for the run that follows."""
+        panels, self.cell_codes = self.cell_codes.panels, CellCodes()
+        return panels if panels and len(panels.row_codes) and not self.merged else None
 
     @cached_property
     def fingerprints(self) -> Array:

@@ -58,13 +58,15 @@ class SlabbedPartition(SummedPartition):
         centers: Array,
         guesses: Array | None,
     ) -> None:
+        data.end_hierarchy()
         super().__init__(data, len(centers))
         self._centers = CodedCenters(data.team, screen_for(data, self.k, centers), self.k)
         self._slabs, self._moved = data.slabs, 0
         self._algorithms = [method(slab.data, centers) for slab in self._slabs]
         for (span, slab), algorithm in zip(self._slabs, self._algorithms, strict=True):
-            slab.hand_over(algorithm, None if guesses is None else guesses[span])
-        data.forget_cells()
+            panels = slab.end_hierarchy()
+            if guesses is not None:
+                algorithm.start_from(guesses[span], panels)
 
     def _gather_labels(self) -> Array:
         return np.concatenate([algorithm.row_labels() for algorithm in self._algorithms])

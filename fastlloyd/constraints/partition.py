@@ -103,7 +103,7 @@ class SteeredPartition(LocalPartition):
 
     def __init__(self, source: InMemory, algorithm: str, centers: Array, how: Steering) -> None:
         if source.dense:
-            source.dense.forget_cells()
+            source.dense.end_hierarchy()
         self._rows, afresh, k = source.unmerged(), algorithm == REFERENCE, len(centers)
         super().__init__(self._rows, k)
         searched, weights = self._rows if afresh or not how.trim else source, source.weights.values

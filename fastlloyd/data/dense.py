@@ -42,9 +42,10 @@ class Memo:
         self, make: Callable[..., T], *args: Any, suits: Callable[[T], bool] | None = None
     ) -> T:
         """What ``make`` gave before, unless that no longer ``suits``."""
-        if make not in self._made or (suits and not suits(self._made[make])):
-            self._made[make] = make(*args)
-        return self._made[make]
+        made = self._made.get(make)
+        if made is None or (suits and not suits(made)):
+            made = self._made[make] = make(*args)
+        return made
 
 
 class DenseData:

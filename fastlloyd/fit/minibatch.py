@@ -59,7 +59,7 @@ def seed_on_sample(
 ) -> Array:
     sample = source.subset(random.randint(0, source.n, size)) if size < source.n else source
     seeding = plan_seeding(init, sample, k, None, random, recluster_with(source.team))
-    return seeding(sample, lambda: None)[0].astype(source.dtype).astype(np.float64)
+    return seeding(sample, lambda: None).centers.astype(source.dtype).astype(np.float64)
 
 
 @dataclass

@@ -86,6 +86,7 @@ class Runner:
             partition = wrap(
                 stack.enter_context(self._open(source, self.algorithm, centers, guesses))
             )
+            del guesses  # this frame lasts as long as the run
             if self.verify:
                 plain = wrap(stack.enter_context(self._open(source, REFERENCE, centers)))
                 partition = Verified(partition, plain, self.rules.relocate)
@@ -112,7 +113,7 @@ class Runner:
         centers = start.centers.astype(source.dtype, copy=False).astype(np.float64, copy=False)
         with (
             progress_bar(self.progress, "iterating", self.rules.max_iter) as advance,
-            self.partition(source, centers, guesses=start.guesses) as partition,
+            self.partition(source, centers, guesses=start.take_guesses()) as partition,
         ):
 
             def watch(step: Iteration, centers: Array) -> object:

@@ -1,7 +1,8 @@
 """Starting centres. Random numbers are drawn here, in scikit-learn's order."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +22,16 @@ TREE_CLUSTERS, TREE_VALUES, NARROW_COLUMNS = 256, 1 << 16, 16
 TREE_ROWS_EACH, TREE_PAIRS = 8, 1 << 24
 
 
-class Start(NamedTuple):
+@dataclass
+class Start:
     centers: Array
     spent: Distances = Distances()
     guesses: Any = None  #: a cell search's labels for these centres
+
+    def take_guesses(self) -> Any:
+        """They are as many as the rows, so nothing keeps them beyond the first pass."""
+        guesses, self.guesses = self.guesses, None
+        return guesses
 
 
 #: It calls its second argument at each step.

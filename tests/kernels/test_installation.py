@@ -66,6 +66,8 @@ def test_shipped_entries_serve_only_the_source_and_tools_that_made_them(site):
     assert run() == "False 4.0"
     assert run("import numba; numba.__version__ += '.1'") == "True 4.0"
     assert run(NUMBA_CPU_NAME="generic") == "True 4.0"
+    link = "import os, sys; sys.path.insert(0, sys.argv[1]); import fastlloyd.arrays as arrays\n"
+    assert run(link + "os.link(arrays.__file__, sys.argv[1] + '/other-venv')") == "False 4.0"
     entry = next(shipped.glob("*/_scan-*"))
     whole = entry.read_bytes()
     entry.write_bytes(whole[:-1])

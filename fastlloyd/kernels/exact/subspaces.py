@@ -48,4 +48,5 @@ def _subtract(task: int, worker: int, X: _Matrix, table: _Matrix, labels: Int32[
 
 def subtract_rows(team: Team, X: Array, table: Array, labels: Array) -> None:
     """``X -= table[labels]``."""
+    table = np.require(table, X.dtype, ["C", "W"])
     team.run(_subtract, ceil_div(len(X), _BLOCK), X.size, X, table, labels)

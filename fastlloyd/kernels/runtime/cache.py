@@ -33,13 +33,23 @@ def kernel_sources() -> list[Path]:
     return sorted(filter(shapes_compiled_code, filter(Path.is_file, PACKAGE.rglob("*.py"))))
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    """Something that changes whenever the file is written, replaced or removed."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+class _Source:
+    """A file as it was when the package loaded."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, status = path, path.stat()
+        self._written, self._touched = (status.st_size, status.st_mtime_ns), status.st_ctime_ns
+        self.digest = hashlib.sha256(path.read_bytes()).digest()
+
+    def is_unchanged(self) -> bool:
+        """A new hard link or owner touches a file too, and then only its contents can tell."""
+        try:
+            status = self._path.stat()
+            if (status.st_size, status.st_mtime_ns) != self._written:
+                return False
+            return status.st_ctime_ns == self._touched or _Source(self._path).digest == self.digest
+        except OSError:
+            return False
 
 
 def _checksum(file_name: str, payload: bytes) -> bytes:
@@ -54,14 +64,13 @@ class KernelCache:
     """The entries for the source as it is when this is made, which is as the package loads."""
 
     def __init__(self) -> None:
-        sources = kernel_sources()
-        self._stamps = {path: _stamp(path) for path in sources}
+        self._sources = list(map(_Source, kernel_sources()))
         # An extension's suffix names the system and the binary interface of this Python.
         tools = EXTENSION_SUFFIXES[0], numba.__version__, llvmlite.__version__
         options = config.OPT, config.BOUNDSCHECK, config.DEBUGINFO_DEFAULT
         digest = hashlib.sha256(repr((tools, options)).encode())
-        for path in sources:
-            digest.update(path.read_bytes())
+        for source in self._sources:
+            digest.update(source.digest)
         self._folder_name = f"fastlloyd-{digest.hexdigest()[:20]}"
 
     def _folders(self, *roots: Path) -> list[Path]:
@@ -70,7 +79,7 @@ class KernelCache:
         There is nowhere if the source cannot be read, or has changed: modules that load later
         may then hold other code than the hash stands for.
         """
-        if not self._stamps or any(_stamp(path) != old for path, old in self._stamps.items()):
+        if not (self._sources and all(source.is_unchanged() for source in self._sources)):
             return []
         if config.CACHE_DIR:
             roots += (Path(config.CACHE_DIR),)

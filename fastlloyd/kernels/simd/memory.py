@@ -4,6 +4,7 @@ Wherever a function takes ``memory``, that is a pointer or a C-contiguous array,
 counts elements from its start. An array of any other layout is refused when a kernel compiles.
 """
 
+import os
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,9 @@ from .vector import (
 #: For annotations: the pointers and vectors of compiled code.
 Pointer = Any
 Lanes = Any
+
+#: After so many, the holder of a lock must have lost its core, so others sleep and free theirs.
+_MOST_SPINS = 100_000
 
 inlined(ceil_div)
 inlined(round_up)
@@ -182,16 +186,23 @@ def prefetch(_: Any, address: Any) -> Any:
 
 @intrinsic
 def lock(_: Any, word: Any) -> Any:
-    """Spin until an int32 is 0, and set it. Only for work as short as a few cache misses."""
+    """Wait until an int32 is 0, and set it. Only for work as short as a few cache misses."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         attempt, wait, held = (builder.append_basic_block() for _ in range(3))
+        spins = cgutils.alloca_once_value(builder, I64(0))
         builder.branch(attempt)
         builder.position_at_end(attempt)
         before = builder.atomic_rmw("xchg", args[0], I32(1), "acquire")
         builder.cbranch(cgutils.is_null(builder, before), held, wait)
-        builder.position_at_end(wait)  # reading leaves the line with its holder
-        now = builder.load_atomic(args[0], "monotonic", 4)
+        builder.position_at_end(wait)
+        builder.store(count := builder.add(builder.load(spins), I64(1)), spins)
+        if os.name == "posix":
+            with builder.if_then(builder.icmp_signed(">", count, I64(_MOST_SPINS)), likely=False):
+                call(builder, "usleep", I32, I32(1))
+        now = builder.load_atomic(
+            args[0], "monotonic", 4
+        )  # reading leaves the line with its holder
         builder.cbranch(cgutils.is_null(builder, now), attempt, wait)
         builder.position_at_end(held)
 
