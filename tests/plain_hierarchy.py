@@ -21,7 +21,8 @@ class Sizes(NamedTuple):
     stretches: tuple = (2, 12), (12, 96)
 
 
-HEATS = 6, 5, 4, 3.5, 3, 2.5, 2, 1
+#: Each round's optimism, the fewest rounds, and the limit on a cluster's emphasis.
+FOR_START, FOR_REFINING = ([1.2, 1], 2, 4), ([2, 2, 1.5, *[1.2] * 13], 4, 1)
 #: The share tried, the parts for a mean error, the partners, the optimism, and the worthwhile gain.
 BRISK, CAREFUL = (0.25, 1 / 8, 1, 2, 0.02), (1, 1, 12, 1, 0.008)
 
@@ -61,7 +62,7 @@ def apart(a, b):
 def hartigan_costs(distances, weight, own, totals, heat):
     """What one row would add to each cluster."""
     others = totals - weight * (np.arange(len(totals)) == own)
-    pulls = weight / np.maximum(others, weight) if weight else 0 * others
+    pulls = weight / np.maximum(others, 16 * weight) if weight else 0 * others
     costs = distances / (1 + pulls)
     costs[own] = distances[own] * (1 + heat * pulls[own])
     return costs
@@ -255,15 +256,19 @@ def others_of(c, listed, count):
     return (listed[1:] if listed[0] == c else listed[:-1])[:count]
 
 
-def find_swaps(centers, weights, lists, splits, partners, optimism, removals=None):
-    """(freed, heir, split, halves, net gain) for each swap."""
-    k, tried = len(centers), [split[1] for split in splits]
+def find_merges(centers, weights, lists, partners):
     heirs, costs = [], []
     for c, listed in enumerate(lists):
         others = others_of(c, listed, partners)
         merges = [math.inf if h == c else ward(*centers[[c, h]], *weights[[c, h]]) for h in others]
         heirs.append(others[np.argmin(merges)])
-        costs.append(min(merges) if removals is None else min(*merges, removals[c]))
+        costs.append(min(merges))
+    return heirs, costs
+
+
+def find_swaps(weights, heirs, costs, splits, optimism):
+    """(freed, heir, split, halves, net gain) for each swap."""
+    k, tried = len(weights), [split[1] for split in splits]
     waiting, swaps = sorted(range(k), key=lambda c: (costs[c], weights[c])), []
     freed, inheriting, cut = set(), set(), set()
     for gain, split, halves in sorted(splits, key=lambda trial: -trial[0]):
@@ -340,14 +345,38 @@ def make_swaps(levels, swaps, sizes):
     return lists, choices
 
 
-def cool(rows, labels, levels, sizes):
-    centers = levels[-1][0]
-    moved = np.ones(len(centers), bool)
-    for number, heat in enumerate(HEATS):
-        if number % 4 == 0:
+def removal_costs(rows, labels, centers, lists, errors):
+    others = [others_of(c, listed, 48) for c, listed in enumerate(lists)]
+    masses = oracle.exact(rows.weights) * oracle.exact(
+        rows.census(rows.label(labels, others, centers), centers)[0]
+    )
+    return [float(sum(masses[labels == c])) - error for c, error in enumerate(errors)]
+
+
+def cool(rows, labels, levels, random, sizes, optimisms, fewest, evenness):
+    """In place. Returns the number of swaps."""
+    centers, k, swapped = levels[-1][0], len(levels[-1][0]), 0
+    lists, moved = neighbours_of(levels, sizes.neighbours, sizes), np.ones(k, bool)
+    for number, optimism in enumerate(optimisms, 1):
+        census, weights = rows.census(labels, centers), rows.totals(labels, k)
+        emphasis = np.sqrt(np.clip(weights / (math.fsum(weights) / k), 1 / evenness, evenness))
+        heirs, costs = find_merges(centers, weights, lists, 1)
+        costs = np.minimum(costs, removal_costs(rows, labels, centers, lists, census[1])) * emphasis
+        splits = find_splits(rows, labels, centers, census, k, 1 / 8, random, (0.25, 0.75, 0))
+        splits = [(gain * emphasis[c], c, halves) for gain, c, halves in splits]
+        swaps = find_swaps(weights, heirs, costs, splits, optimism)
+        (lists, choices), swapped = make_swaps(levels, swaps, sizes), swapped + len(swaps)
+        centers[:], labels[:] = rows.iterate(labels, choices, centers, [0])
+        moved = rows.take_turns(labels, lists, centers, 6)
+        gain = math.fsum(swap[-1] for swap in swaps)
+        if number >= fewest and gain <= 0.001 * math.fsum(census[1]):
+            break
+    for number, heat in enumerate([4, 3.5, 3, 2.5, 2, 1]):
+        if number == 3:
             lists = neighbours_of(levels, sizes.neighbours, sizes)
         choices = [listed if awake else [] for listed, awake in zip(lists, moved, strict=True)]
         moved = rows.take_turns(labels, choices, centers, heat)
+    return swapped
 
 
 def rows_of(X, weights, cosine):
@@ -385,51 +414,32 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), coo
                 labels = reseed(rows, labels, levels, random, sizes)
                 swaps, trials, careful, inertias = [], k, True, []
             else:
-                swaps = find_swaps(
-                    centers, rows.totals(labels, k), lists, splits, partners, optimism
-                )
+                totals = rows.totals(labels, k)
+                merges = find_merges(centers, totals, lists, partners)
+                swaps = find_swaps(totals, *merges, splits, optimism)
                 if careful:
-                    move_heirs(rows, centers, rows.totals(labels, k), swaps)
+                    move_heirs(rows, centers, totals, swaps)
                 trials, swapped = max(2 * len(swaps), 8), swapped + len(swaps)
                 inertias.append(math.fsum(errors))
                 gain = math.fsum(swap[-1] for swap in swaps)
                 stalled = len(inertias) > 2 and inertias[-1] >= inertias[-3]
                 if (
                     passes == "auto"
-                    and number >= 4
+                    and number >= (2 if cooled else 4)
                     and (gain <= worthwhile * inertias[-1] or stalled)
                 ):
                     limit = number + 2
         lists, choices = make_swaps(levels, swaps, sizes)
         centers[:], labels = rows.iterate(labels, choices, centers, steps)
     if cooled:
-        cool(rows, labels, levels, sizes)
+        cool(rows, labels, levels, random, sizes, *(([], 0, 1) if careful else FOR_START))
     return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, careful)
-
-
-def removal_costs(rows, labels, centers, lists, errors):
-    others = [others_of(c, listed, 48) for c, listed in enumerate(lists)]
-    masses = oracle.exact(rows.weights) * oracle.exact(
-        rows.census(rows.label(labels, others, centers), centers)[0]
-    )
-    return [float(sum(masses[labels == c])) - error for c, error in enumerate(errors)]
 
 
 def refined(X, centers, labels, seed, weights, cosine, sizes):
     """The swaps of ``refine=True``, from a finished run."""
     rows, random, k = rows_of(X, weights, cosine), np.random.RandomState(seed), len(centers)
     centers, labels = rows.iterate(labels, [[c] for c in range(k)], centers, [0])
-    levels, swapped = [(centers, parents := np.zeros(k, int))], 0
-    lists = neighbours_of(levels, sizes.neighbours, sizes)
-    for number, optimism in enumerate([2, 2, 1.5, *[1.2] * 13]):
-        census = rows.census(labels, centers)
-        removals = removal_costs(rows, labels, centers, lists, census[1])
-        splits = find_splits(rows, labels, centers, census, k, 1 / 8, random, (0.25, 0.75, 0))
-        swaps = find_swaps(centers, rows.totals(labels, k), lists, splits, 1, optimism, removals)
-        (lists, choices), swapped = make_swaps(levels, swaps, sizes), swapped + len(swaps)
-        centers[:], labels = rows.iterate(labels, choices, centers, [0])
-        rows.take_turns(labels, lists, centers, HEATS[0])
-        if number >= 3 and math.fsum(swap[-1] for swap in swaps) <= 0.001 * math.fsum(census[1]):
-            break
-    cool(rows, labels, levels, sizes)
+    levels = [(centers, parents := np.zeros(k, int))]
+    swapped = cool(rows, labels, levels, random, sizes, *FOR_REFINING)
     return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, False)

@@ -8,7 +8,7 @@ With few clusters, optima differ less in where the centres crowd, which breathin
 the whole is cut up. So a small problem first tries fresh starts, and breathes from the best.
 
 One column needs no search, as its optimum can be worked out. Many clusters of wide, dense rows take
-the swaps of ``hierarchical/refining.py`` instead.
+the swaps of ``hierarchical/cooling.py`` instead.
 """
 
 from collections.abc import Callable, Sequence

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..constraints.partition import SteeredPartition, Steering
 from ..data.checks import as_centers
-from ..hierarchical.refining import swap_at_true_cost
+from ..hierarchical.build import refine_by_swaps
 from ..kernels.runtime.clock import working_time
 from ..kernels.runtime.threads import side_by_side
 from ..loop.iterate import Iteration, Outcome, Rules, iterate
@@ -144,8 +144,8 @@ class Runner:
     ) -> Run:
         began, seed = working_time(), random.randint(2**32, dtype=np.uint32)
         with progress_bar(self.progress, "refining", None) as advance:
-            tree = swap_at_true_cost(rows, run.outcome.centers, run.labels, seed, advance)
-        return self._converge(source, run, Start.of(tree), began)
+            start = Start.of(refine_by_swaps(rows, run.outcome.centers, run.labels, seed, advance))
+        return self._converge(source, run, start, began)
 
     def _breathe(self, source: Source, run: Run, random: np.random.RandomState) -> Run:
         """It changes the number of clusters, so only its last run keeps any size limits."""

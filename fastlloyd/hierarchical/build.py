@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..protocols import CellSource, Distances, SeedSource
-from .cooling import cool
+from ..arrays import Array
+from ..kernels.screening.cells import runs_of
+from ..protocols import CellChoices, CellSource, Distances, SeedSource
+from .cooling import FOR_REFINING, FOR_START, FOR_STUCK, cool
 from .empty import fill_empty
 from .passes import make_passes
 from .steps import Clusters, Job
 from .tree import Level, grow_tree
 
-__all__ = ["Level", "Tree", "plan_hierarchy"]
+__all__ = ["Level", "Tree", "plan_hierarchy", "refine_by_swaps"]
+
+#: Left to itself, it makes between these numbers of neighbour passes, or fewer if more will follow.
+FEWEST_PASSES, MOST_PASSES, FEWEST_BEFORE_COOLING = 6, 64, 4
 
 
 class Tree(NamedTuple):
@@ -32,17 +37,9 @@ def dense_rows(source: SeedSource) -> CellSource:
     return source.dense
 
 
-def finish(
-    source: CellSource,
-    levels: list[Level],
-    clusters: Clusters,
-    labels: Any,
-    job: Job,
-    passes: int,
-    cooled: bool,
+def _finish(
+    source: CellSource, levels: list[Level], clusters: Clusters, labels: Any, passes: int, job: Job
 ) -> Tree:
-    if cooled:
-        labels = cool(source, levels, clusters, labels, job)
     labels = fill_empty(source, levels[-1], clusters, labels, job)
     return Tree(levels, labels, passes, int(np.count_nonzero(clusters.weights == 0)), job.spent)
 
@@ -52,12 +49,30 @@ def plan_hierarchy(
 ) -> Callable[[CellSource, Callable[[], object]], Tree]:
     """Draw its seed now, so that it can run at any time. ``passes`` None is as many as pay."""
     seed = random.randint(2**32, dtype=np.uint32)
+    counts = range(FEWEST_BEFORE_COOLING if cooled else FEWEST_PASSES, MOST_PASSES + 1)
+    if (passes := passes if k > 1 else 0) is not None:
+        counts = range(passes, passes + 1)
 
     def build(source: CellSource, advance: Callable[[], object]) -> Tree:
-        job = Job(np.random.RandomState(seed), advance)
-        rows = source.distinct()
+        job, rows = Job(np.random.RandomState(seed), advance), source.distinct()
         levels, clusters, labels = grow_tree(source, rows, k, job)
-        labels, made = make_passes(rows, levels, clusters, labels, passes if k > 1 else 0, job)
-        return finish(rows, levels, clusters, labels, job, made, cooled and k > 1)
+        labels, made, stuck = make_passes(rows, levels, clusters, labels, counts, job)
+        if cooled and k > 1:
+            labels = cool(rows, levels, clusters, labels, FOR_STUCK if stuck else FOR_START, job)
+        return _finish(rows, levels, clusters, labels, made, job)
 
     return build
+
+
+def refine_by_swaps(
+    source: CellSource, centers: Array, labels: Any, seed: Any, advance: Callable[[], object]
+) -> Tree:
+    """Cool any centres, for the least inertia. ``labels`` are of all the rows, copies included."""
+    job, rows, k = Job(np.random.RandomState(seed), advance), source.distinct(), len(centers)
+    clusters = Clusters(rows, centers.copy())
+    levels = [Level(clusters.centers, np.zeros(k, np.int32))]
+    known = CellChoices(labels, runs_of(np.ones(k, np.int64)))
+    anew = CellChoices(None, runs_of(np.array([k])))
+    labels = clusters.step(known if rows is source else anew, 0.0, job)
+    labels = cool(rows, levels, clusters, labels, FOR_REFINING, job)
+    return _finish(rows, levels, clusters, labels, 0, job)

@@ -1,37 +1,92 @@
-"""Neighbour passes by Hartigan's rule, which frees the rows that Lloyd's leaves where they are.
+"""Lowering the inertia past where Lloyd's rule and Ward's figures stall.
 
 A row pulls its own centre toward itself, and in many columns that is enough to keep it there.
 Hartigan's rule allows for the pull. The first passes overrate it, by a *heat* that then falls to 1,
 so that rows also try the clusters that are nearly as good.
+
+While it is hot, centres are swapped at their true cost. Ward's figure sends all of a freed centre's
+rows to one neighbour, but truly each goes to its own second nearest.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.screening.cells import Choices, runs_of
-from ..protocols import CellSource
-from .neighbours import list_neighbours
+from ..arrays import Array
+from ..kernels.exact.accumulator import rounded_totals
+from ..kernels.screening.cells import Choices, rows_of, runs_of
+from ..protocols import CellChoices, CellSource, Distances
+from .neighbours import list_neighbours, without_own
 from .steps import Clusters, Job
+from .swaps import THOROUGH, Cells, cheapest_merges, choose_swaps, find_splits, make_swaps, survey
 from .tree import Level
 
-#: The heat of each pass.
-HEATS = 6.0, 5.0, 4.0, 3.5, 3.0, 2.5, 2.0, 1.0
-#: Passes between two listings of the neighbours.
-LISTED_FOR = 4
+#: The heat of the pass after each round of swaps, and of the passes that follow them all.
+HOTTEST, HEATS = 6.0, (4.0, 3.5, 3.0, 2.5, 2.0, 1.0)
+#: A row's second nearest centre is sought among this many neighbours of its first.
+RUNNERS_UP = 48
 
 
-def cool(source: CellSource, levels: list[Level], clusters: Clusters, labels: Any, job: Job) -> Any:
-    """Improve the last level in place, and return the labels.
+class Effort(NamedTuple):
+    optimisms: tuple[float, ...]  #: of each round of swaps
+    fewest: int  #: after this many rounds, they go on only while they are worthwhile
+    #: Inertia alone thins out the centres where rows are dense, which makes a worse index. So costs
+    #: and gains count √(the cluster's weight / the mean one) times, with that ratio kept between
+    #: 1 / this and this.
+    evenness: float
 
-    A cluster whose centre stood still in one pass rests in the next, which would be cooler.
-    """
-    awake = np.ones(len(clusters.centers), np.bool_)
+
+FOR_START = Effort(optimisms=(1.2, 1.0), fewest=2, evenness=4)
+#: Where rows are stuck, Ward's figures are the true ones, and the passes have made those swaps.
+FOR_STUCK = Effort(optimisms=(), fewest=0, evenness=1)
+FOR_REFINING = Effort(optimisms=(2.0, 2.0, 1.5, *[1.2] * 13), fewest=4, evenness=1)
+
+
+def removal_costs(cells: Cells, neighbours: Array, job: Job) -> Array:
+    """What each cluster's rows would add to the inertia, if each took another centre."""
+    source, labels, centers, _, errors = cells
+    others = rows_of(without_own(neighbours[:, : RUNNERS_UP + 1]))
+    search = source.search_cells(CellChoices(labels, others), centers)
+    job.spent += search.assign(centers) + Distances(exact=source.n)
+    return rounded_totals(source.census(labels, centers, search.labels()).errors()) - errors
+
+
+def _emphasis(weights: Array, evenness: float) -> Array:
+    ratios = weights / (math.fsum(weights.tolist()) / len(weights))
+    return np.sqrt(ratios.clip(1 / evenness, evenness))
+
+
+def cool(
+    source: CellSource,
+    levels: list[Level],
+    clusters: Clusters,
+    labels: Any,
+    effort: Effort,
+    job: Job,
+) -> Any:
+    """Improve the last level in place, and return the labels."""
+    team, k = source.team, len(clusters.centers)
+    neighbours, awake = list_neighbours(team, levels, job), np.ones(k, np.bool_)
+    for rounds, optimism in enumerate(effort.optimisms, 1):
+        cells = survey(source, labels, clusters.centers, job)
+        emphasis = _emphasis(clusters.weights, effort.evenness)
+        merges = cheapest_merges(team, clusters, neighbours, THOROUGH)
+        merges.costs[:] = np.minimum(merges.costs, removal_costs(cells, neighbours, job)) * emphasis
+        splits = find_splits(cells, k, THOROUGH, job)
+        splits.gains[:] *= emphasis[splits.clusters]
+        swaps = choose_swaps(clusters, merges, splits, optimism)
+        neighbours, choices = make_swaps(team, levels, clusters, swaps, job)
+        labels = clusters.step(CellChoices(labels, choices, counted=True), 0.0, job)
+        labels, awake = clusters.take_turns(labels, rows_of(neighbours), HOTTEST, job)
+        worthwhile = swaps.gain > THOROUGH.worthwhile * math.fsum(cells.errors.tolist())
+        if rounds >= effort.fewest and not worthwhile:
+            break
     for done, heat in enumerate(HEATS):
-        if done % LISTED_FOR == 0:
-            neighbours = list_neighbours(source.team, levels, job)
+        if not awake.any():  # a cluster whose centre stood still rests in the next, cooler pass
+            break
+        if 2 * done == len(HEATS):
+            neighbours = list_neighbours(team, levels, job)
         choices = Choices(runs_of(awake * neighbours.shape[1]).starts, neighbours[awake].ravel())
         labels, awake = clusters.take_turns(labels, choices, heat, job)
-        if not awake.any():
-            break
     return labels

@@ -1,7 +1,7 @@
 """Neighbour passes, which mend the borders between cells, in rounds with swaps between them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..kernels.screening.cells import rows_of
 from ..protocols import CellChoices, CellSource
@@ -21,10 +21,14 @@ from .tree import Level
 
 #: Passes between two listings of the neighbours.
 ROUND = 2
-#: Left to itself, it makes between these numbers of them.
-FEWEST_PASSES, MOST_PASSES = 6, 64
 #: After few swaps, only a few clusters are tried for a split.
 FEWEST_TRIALS = 8
+
+
+class Passes(NamedTuple):
+    labels: Any
+    made: int
+    stuck: bool  #: whether rows were
 
 
 def make_passes(
@@ -32,22 +36,22 @@ def make_passes(
     levels: list[Level],
     clusters: Clusters,
     labels: Any,
-    passes: int | None,
+    counts: range,
     job: Job,
-) -> tuple[Any, int]:
-    """Improve the last level in place. Returns the labels, and the number of passes made."""
+) -> Passes:
+    """Improve the last level in place. It makes one of the ``counts`` of passes."""
     centers, team = clusters.centers, source.team
-    k, limit = len(centers), MOST_PASSES if passes is None else passes
+    k, limit = len(centers), counts[-1]
     neighbours, swaps, pace, trials, worthwhile = None, NO_SWAPS, BRISK, k, True
     inertias: list[float] = []
     for done in range(0, limit, ROUND):
-        if passes is None and done >= FEWEST_PASSES and not worthwhile:
-            return labels, done
+        if done in counts and not worthwhile:
+            return Passes(labels, done, pace is CAREFUL)
         if neighbours is not None:
             cells = survey(source, labels, centers, job)
             splits = find_splits(cells, min(trials, math.ceil(pace.tried * k)), pace, job)
             early = pace is BRISK and trials >= pace.tried * k  # so the splits are a fair sample
-            may_reseed = early and passes is None and k > neighbours.shape[1]
+            may_reseed = early and len(counts) > 1 and k > neighbours.shape[1]
             if may_reseed and are_stuck(team, centers, neighbours, cells.errors, splits):
                 labels = reseed(source, levels, clusters, labels, job)
                 swaps, pace, trials, worthwhile, inertias = NO_SWAPS, CAREFUL, k, True, []
@@ -65,4 +69,4 @@ def make_passes(
             overshoot = OVERSHOOT if left else 0.0  # swaps are judged at the means
             within = CellChoices(labels, choices, counted=True)
             labels, choices = clusters.step(within, overshoot, job), rows_of(neighbours)
-    return labels, limit
+    return Passes(labels, limit, pace is CAREFUL)

@@ -10,8 +10,9 @@ from unkind import FAMILIES, unkind, with_copies, zipf
 
 import fastlloyd
 from fastlloyd.backends import dense, local_source
-from fastlloyd.hierarchical import build, neighbours, refining, starved, stuck, tree
+from fastlloyd.hierarchical import build, cooling, neighbours, starved, stuck, tree
 from fastlloyd.hierarchical import size_max as capping
+from fastlloyd.hierarchical.steps import Clusters
 from fastlloyd.kernels.runtime.threads import Team
 
 SMALL = plain_hierarchy.Sizes(
@@ -94,7 +95,7 @@ def test_weighted_rows_are_cooled_and_refined_by_them(small, metric, dtype):
     options = {"sample_weight": weights, "metric": metric, "init": "random", "n_init": 1}
     fit = fastlloyd.kmeans(X, 20, random_state=0, **options)
     source, centers = local_source(X, weights, metric, Team(3)), fit.centers.astype(float)
-    found = refining.swap_at_true_cost(source, centers, fit.labels, 7, lambda: None)
+    found = build.refine_by_swaps(source, centers, fit.labels, 7, lambda: None)
     plain = plain_hierarchy.refined(X, centers, fit.labels, 7, weights, metric == "cosine", SMALL)
     np.testing.assert_array_equal(found.levels[-1].centers, plain.levels[-1][0])
     np.testing.assert_array_equal(found.labels, plain.labels)
@@ -110,13 +111,11 @@ def test_hartigans_passes_end_lower_and_spare_lloyds_iterations():
 
 def test_clusters_that_stand_still_cost_hartigans_passes_nothing():
     X = np.repeat(np.eye(40) * 100, 50, axis=0) + np.random.default_rng(0).normal(size=(2000, 40))
-    steps = [0, 0]
-    for cooled in (False, True):
-        advance = mock.Mock()
-        plan = build.plan_hierarchy(40, None, np.random.RandomState(0), cooled)
-        plan(local_source(X, None, "euclidean", Team(1)), advance)
-        steps[cooled] = advance.call_count
-    assert steps[1] == steps[0] + 2  # one turn for each half
+    with mock.patch.object(
+        Clusters, "take_turns", autospec=True, side_effect=Clusters.take_turns
+    ) as turns:
+        fastlloyd.kmeans(X, 40, init="hierarchical", random_state=0)
+    assert turns.call_count == len(cooling.FOR_START.optimisms)  # none after the swaps' own
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (50, 1), (50, 2), (40, 40), (300, 140)])

@@ -51,7 +51,7 @@ def test_each_row_takes_its_cheapest_cluster(kind, weighted, screen_kind):
 def test_costs_that_all_but_tie(nudge, weighted, screen_kind):
     """Each centre lies where it costs the rows at one point the same, until they are nudged."""
     random = np.random.default_rng(0)
-    totals, point = random.integers(1, 9, 24).astype(float), random.normal(size=32)
+    totals, point = random.integers(8, 60, 24).astype(float), random.normal(size=32)
     ways = random.normal(size=(24, 32))
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
     centers = point + ways / np.sqrt(hartigan_costs(np.ones(24), 1.0, 0, totals, HEAT))[:, None]

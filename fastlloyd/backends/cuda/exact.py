@@ -11,6 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from ...kernels.screening.hartigan import LEAST_ROWS
 from .device import SIMULATED, DeviceArray, cuda
 
 if SIMULATED:
@@ -109,7 +110,7 @@ def cheapest_choices(
         for place in range(starts[own], starts[own + 1]):
             c = choices[place]
             others = plus(totals[c], -weight) if c == own else totals[c]
-            pull = weight / max(others, weight) if weight else 0.0
+            pull = weight / max(others, LEAST_ROWS * weight) if weight else 0.0
             value = distance(X, i, scales[i], centers, c)
             if c == own:
                 value = times(value, plus(1.0, times(heat, pull)))

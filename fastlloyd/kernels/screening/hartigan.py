@@ -37,6 +37,8 @@ from .screen import FAR, CenterTable, Screen
 from .search import panel_cycles
 from .sweep import horizon, row_errors, score, upper_bound
 
+#: Rows move together, and many would rush at a tiny cluster. So no pull is above 1 / this.
+LEAST_ROWS = 16.0
 #: The least positive float64. Dividing by at least this gives a row without weight no pull.
 TINY = 5e-324
 
@@ -57,16 +59,16 @@ class _Leaving(NamedTuple):
 
 @inlined
 def _cost(pulls: Pulls, i: int, own: int, c: int, squared: float) -> float:
-    """The definition. No pull is above 1."""
+    """The definition."""
     weight = pulls.rows[i] if len(pulls.rows) else 1.0
     others = pulls.clusters[c] - weight if c == own else pulls.clusters[c]
-    pull = weight / max(others, weight, TINY)
+    pull = weight / max(others, LEAST_ROWS * weight, TINY)
     return squared * (1 + pulls.heat * pull) if c == own else squared / (1 + pull)
 
 
 @inlined
 def _lane_pulls(weights: Lanes, others: Lanes) -> Lanes:
-    return convert(weights / maximum(maximum(weights, others), TINY), np.float32)
+    return convert(weights / maximum(maximum(weights * LEAST_ROWS, others), TINY), np.float32)
 
 
 @inlined
@@ -86,7 +88,7 @@ def _scales(pulls: Pulls, rows: _Leaving, c: int) -> Lanes:
     others = at(pulls.clusters, c)[0]
     if len(pulls.rows):
         return rows.discount / (_lane_pulls(rows.weights, others) + 1)
-    return rows.discount * (max(others, 1.0) / (max(others, 1.0) + 1))
+    return rows.discount * (1 / (1 + 1 / max(others, LEAST_ROWS)))
 
 
 @inlined
