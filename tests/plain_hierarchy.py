@@ -22,7 +22,7 @@ class Sizes(NamedTuple):
 
 
 #: Each round's optimism, the fewest rounds, and the limit on a cluster's emphasis.
-FOR_START, FOR_REFINING = ([1.2, 1], 2, 4), ([2, 2, 1.5, *[1.2] * 13], 4, 1)
+FOR_START, FOR_REFINING = ([1.2, 1], 2, 4), ([2, 1.5, 1.2, *[1] * 13], 3, 1)
 #: The share tried, the parts for a mean error, the partners, the optimism, and the worthwhile gain.
 BRISK, CAREFUL = (0.25, 1 / 8, 1, 2, 0.02), (1, 1, 12, 1, 0.008)
 
@@ -356,15 +356,18 @@ def removal_costs(rows, labels, centers, lists, errors):
 def cool(rows, labels, levels, random, sizes, optimisms, fewest, evenness):
     """In place. Returns the number of swaps."""
     centers, k, swapped = levels[-1][0], len(levels[-1][0]), 0
-    lists, moved = neighbours_of(levels, sizes.neighbours, sizes), np.ones(k, bool)
+    lists = neighbours_of(levels, sizes.neighbours, sizes)
     for number, optimism in enumerate(optimisms, 1):
         census, weights = rows.census(labels, centers), rows.totals(labels, k)
         emphasis = np.sqrt(np.clip(weights / (math.fsum(weights) / k), 1 / evenness, evenness))
-        heirs, costs = find_merges(centers, weights, lists, 1)
-        costs = np.minimum(costs, removal_costs(rows, labels, centers, lists, census[1])) * emphasis
+        heirs, wards = find_merges(centers, weights, lists, 12)
+        removals = removal_costs(rows, labels, centers, lists, census[1])
+        costs = np.minimum(wards, removals) * emphasis
         splits = find_splits(rows, labels, centers, census, k, 1 / 8, random, (0.25, 0.75, 0))
         splits = [(gain * emphasis[c], c, halves) for gain, c, halves in splits]
         swaps = find_swaps(weights, heirs, costs, splits, optimism)
+        merged = [swap for swap in swaps if wards[swap[0]] < removals[swap[0]]]
+        move_heirs(rows, centers, weights, merged)
         (lists, choices), swapped = make_swaps(levels, swaps, sizes), swapped + len(swaps)
         centers[:], labels[:] = rows.iterate(labels, choices, centers, [0])
         moved = rows.take_turns(labels, lists, centers, 6)
@@ -432,7 +435,7 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), coo
         lists, choices = make_swaps(levels, swaps, sizes)
         centers[:], labels = rows.iterate(labels, choices, centers, steps)
     if cooled:
-        cool(rows, labels, levels, random, sizes, *(([], 0, 1) if careful else FOR_START))
+        cool(rows, labels, levels, random, sizes, *(([1], 1, 1) if careful else FOR_START))
     return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, careful)
 
 

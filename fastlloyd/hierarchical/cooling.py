@@ -19,7 +19,16 @@ from ..kernels.screening.cells import Choices, rows_of, runs_of
 from ..protocols import CellChoices, CellSource, Distances
 from .neighbours import list_neighbours, without_own
 from .steps import Clusters, Job
-from .swaps import THOROUGH, Cells, cheapest_merges, choose_swaps, find_splits, make_swaps, survey
+from .swaps import (
+    THOROUGH,
+    Cells,
+    Merges,
+    cheapest_merges,
+    choose_swaps,
+    find_splits,
+    make_swaps,
+    survey,
+)
 from .tree import Level
 
 #: The heat of the pass after each round of swaps, and of the passes that follow them all.
@@ -38,9 +47,9 @@ class Effort(NamedTuple):
 
 
 FOR_START = Effort(optimisms=(1.2, 1.0), fewest=2, evenness=4)
-#: Where rows are stuck, Ward's figures are the true ones, and the passes have made those swaps.
-FOR_STUCK = Effort(optimisms=(), fewest=0, evenness=1)
-FOR_REFINING = Effort(optimisms=(2.0, 2.0, 1.5, *[1.2] * 13), fewest=4, evenness=1)
+#: Where rows are stuck, the passes win nothing back, so a swap must pay for itself.
+FOR_STUCK = Effort(optimisms=(1.0,), fewest=1, evenness=1)
+FOR_REFINING = Effort(optimisms=(2.0, 1.5, 1.2, *[1.0] * 13), fewest=3, evenness=1)
 
 
 def removal_costs(cells: Cells, neighbours: Array, job: Job) -> Array:
@@ -67,15 +76,18 @@ def cool(
 ) -> Any:
     """Improve the last level in place, and return the labels."""
     team, k = source.team, len(clusters.centers)
-    neighbours, awake = list_neighbours(team, levels, job), np.ones(k, np.bool_)
+    neighbours = list_neighbours(team, levels, job)
     for rounds, optimism in enumerate(effort.optimisms, 1):
         cells = survey(source, labels, clusters.centers, job)
         emphasis = _emphasis(clusters.weights, effort.evenness)
-        merges = cheapest_merges(team, clusters, neighbours, THOROUGH)
-        merges.costs[:] = np.minimum(merges.costs, removal_costs(cells, neighbours, job)) * emphasis
+        heirs, wards = cheapest_merges(team, clusters, neighbours, THOROUGH)
+        removals = removal_costs(cells, neighbours, job)
+        merges = Merges(heirs, np.minimum(wards, removals) * emphasis)
         splits = find_splits(cells, k, THOROUGH, job)
         splits.gains[:] *= emphasis[splits.clusters]
         swaps = choose_swaps(clusters, merges, splits, optimism)
+        merged = (wards < removals)[swaps.freed]
+        clusters.absorb(swaps.freed[merged], swaps.heirs[merged])
         neighbours, choices = make_swaps(team, levels, clusters, swaps, job)
         labels = clusters.step(CellChoices(labels, choices, counted=True), 0.0, job)
         labels, awake = clusters.take_turns(labels, rows_of(neighbours), HOTTEST, job)

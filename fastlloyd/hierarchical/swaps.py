@@ -40,7 +40,7 @@ BRISK = Pace(tried=0.25, steps=2, parts=1 / 8, partners=1, optimism=2, worthwhil
 #: Where rows are stuck, Ward's figures are the true ones, and the passes gain little but by swaps.
 CAREFUL = Pace(tried=1, steps=2, parts=1, partners=12, optimism=1, worthwhile=0.008)
 #: For swaps at their true cost, whose optimism is set round by round.
-THOROUGH = Pace(tried=1, steps=3, parts=1 / 8, partners=1, optimism=1, worthwhile=0.001)
+THOROUGH = Pace(tried=1, steps=3, parts=1 / 8, partners=12, optimism=1, worthwhile=0.001)
 
 
 class Cells(NamedTuple):
