@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 Array = np.ndarray[Any, Any]
+#: A value for each row. Rows on a cluster or a GPU get a Dask or CuPy array, and no rows get None.
+PerRow = Array | Any
 
 # A kernel's arrays are annotated as in ``Float64[D2]``: a C-contiguous, writable matrix of float64.
 # That is the type for which the kernel is compiled ahead of time.

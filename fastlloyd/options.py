@@ -9,12 +9,13 @@ import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
 from .algorithms import ALGORITHMS
 from .backends import DEVICES, METRICS
+from .compatibility import FULL_FIT_ONLY, refuse_conflicts
 from .constraints.partition import Steering
 from .constraints.sizes import SizeLimits
 from .data.checks import as_choice, as_count
@@ -24,26 +25,20 @@ from .randomness import RandomStateLike
 #: Takes a value and its name. Returns the value in its plain form, or raises.
 Check = Callable[[Any, str], Any]
 
-INITS = ("auto", "k-means++", "hierarchical", "k-means||", "random")
+Init = Literal["auto", "k-means++", "hierarchical", "k-means||", "random"]
+Algorithm = Literal["auto", "plain", "lloyd", "elkan", "hamerly", "yinyang", "cohort", "boxes"]
+Metric = Literal["euclidean", "cosine"]
+Device = Literal["cpu", "cuda"]
+Empty = Literal["relocate", "keep"]
+CountOrAuto = int | Literal["auto"]
+INITS = get_args(Init)
+
+_MAY_CONFLICT = ("batch_size", "standardize", *FULL_FIT_ONLY)
 
 #: For ``n_init="auto"``, where the start is a matter of luck.
 AUTO_RESTARTS = 10
-#: Options of Lloyd's iteration, which mini-batch k-means does not have.
-_FULL_FIT_ONLY = (
-    "tol",
-    "algorithm",
-    "empty",
-    "train_size",
-    "refine",
-    "size_min",
-    "size_max",
-    "trim",
-    "n_local_trials",
-    "verify",
-    "device",
-    "callback",
-    "track_inertia",
-)
+#: For ``tol=None``. Mini-batches then stop only when the inertia does not fall, as in scikit-learn.
+LLOYD_TOLERANCE = 1e-4
 
 
 def _one_of(*choices: str) -> Check:
@@ -113,13 +108,13 @@ class Options:
 
     n_clusters: int = _option(8, as_count)
     init: Any = _option("auto", _as_init)
-    n_init: int | str = _option("auto", _as_count_or_auto)
+    n_init: CountOrAuto = _option("auto", _as_count_or_auto)
     max_iter: int = _option(300, partial(as_count, least=0))
-    tol: float = _option(1e-4, _as_tolerance)
+    tol: float = _option(None, _or_none(_as_tolerance))  # None gives the default of its kind of fit
     random_state: RandomStateLike = _option(None, _checked_on_use)
-    algorithm: str = _option("auto", _one_of("auto", *ALGORITHMS))
-    metric: str = _option("euclidean", _one_of(*METRICS))
-    empty: str = _option("relocate", _one_of("relocate", "keep"))
+    algorithm: Algorithm = _option("auto", _one_of("auto", *ALGORITHMS))
+    metric: Metric = _option("euclidean", _one_of(*METRICS))
+    empty: Empty = _option("relocate", _one_of(*get_args(Empty)))
     refine: bool = _option(False, _as_flag)
     size_min: int | None = _option(None, _or_none(partial(as_count, least=0)))
     size_max: int | None = _option(None, _or_none(as_count))
@@ -131,7 +126,7 @@ class Options:
     # Where a fit runs and what it shows are no part of its settings.
     verify: bool = _option(False, _as_flag, recorded=False)
     n_threads: int | None = _option(None, _or_none(as_count), recorded=False)
-    device: str = _option("cpu", _one_of(*DEVICES), recorded=False)
+    device: Device = _option("cpu", _one_of(*DEVICES), recorded=False)
     progress: bool = _option(False, _as_flag, recorded=False)
     callback: Callable[[Any], object] | None = _option(None, _or_none(_as_callable), recorded=False)
     track_inertia: bool = _option(False, _as_flag, recorded=False)
@@ -140,13 +135,11 @@ class Options:
         for option in fields(self):
             value = option.metadata["check"](getattr(self, option.name), option.name)
             object.__setattr__(self, option.name, value)
-        for name in self._unused:
-            if getattr(self, name) != getattr(Options, name):
-                raise ValueError(f"{name} does not apply to a mini-batch fit")
+        self.refuse_conflicts()
         if self.size_min and self.size_max and self.size_min > self.size_max:
             raise ValueError(f"size_min={self.size_min} is more than size_max={self.size_max}")
-        if self.trim and (self.size_min or self.size_max):
-            raise ValueError("trim cannot be combined with size_min or size_max")
+        if self.tol is None:
+            object.__setattr__(self, "tol", 0.0 if self.batch_size else LLOYD_TOLERANCE)
         if self.batch_size:
             as_count(self.max_iter, "max_iter of a mini-batch fit")
             if isinstance(self.init, str) and self.init == "auto":  # it seeds on a small sample
@@ -158,9 +151,16 @@ class Options:
         named = {option.name for option in fields(cls)} & values.keys()
         return cls(**{name: values[name] for name in named} | changes)
 
-    @property
-    def _unused(self) -> tuple[str, ...]:
-        return _FULL_FIT_ONLY if self.batch_size else ()
+    def refuse_conflicts(self, *calls: str, rows: Any = None) -> None:
+        """Raise unless the options in use work with each other, these calls and the rows."""
+        used = [
+            name
+            for name in _MAY_CONFLICT
+            if (value := getattr(self, name)) and value != getattr(Options, name)
+        ]
+        if not callable(self.init):
+            used.append("centres as init" if self.given_centers else f"init={self.init!r}")
+        refuse_conflicts(*calls, *used, rows=rows, device=self.device)
 
     @property
     def given_centers(self) -> bool:
@@ -188,9 +188,10 @@ class Options:
 
     def settings(self, **resolved: Any) -> dict[str, Any]:
         """The keywords of ``kmeans`` that repeat a fit, given what the fit has ``resolved``."""
+        unused = FULL_FIT_ONLY if self.batch_size else ()
         recorded = {
             option.name: getattr(self, option.name)
             for option in fields(self)
-            if option.metadata["recorded"] and option.name not in self._unused
+            if option.metadata["recorded"] and option.name not in unused
         }
         return recorded | {"n_init": self.restarts()} | resolved

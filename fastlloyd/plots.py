@@ -1,16 +1,20 @@
-"""Plots of results. Each draws on the given matplotlib axes, or on new ones, and returns them."""
+"""Plots of models. Each draws on the given matplotlib axes, or on new ones, and returns them."""
 
 import colorsys
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .arrays import ceil_div, spread_rows
 from .backends import local_source, make_team
 from .data.checks import as_centers
+from .data.containers import UnsupportedError
 from .extras import require
-from .model.result import KMeansResult
-from .selection.choose_k import KChoice
+from .model.base import require_model
+
+if TYPE_CHECKING:
+    from .selection.choose_k import KChoice
 
 _CRITERIA = {
     "inertia": "inertia (elbow marked)",
@@ -49,7 +53,7 @@ def _whole_numbers(ax: Any) -> None:
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
 
 
-def criteria(choice: KChoice) -> Any:
+def criteria(choice: "KChoice") -> Any:
     """Each criterion of :func:`choose_k` against k, with its pick. Returns an array of axes."""
     names = [
         name for name in _CRITERIA if name in choice.table and np.isfinite(choice.table[name]).any()
@@ -75,9 +79,12 @@ def criteria(choice: KChoice) -> Any:
     return axes[: len(names)]
 
 
-def sizes(result: KMeansResult, ax: Any = None) -> Any:
+def sizes(result: Any, ax: Any = None) -> Any:
     """The rows in each cluster: by number for a few clusters, and by rank for many."""
-    counts, k, ax = result.sizes, len(result.centers), _axes(ax)
+    model = require_model(result, "result")
+    if model.labels is None:  # an estimator's are those of its last batch or fit
+        model = replace(model, labels=getattr(result, "labels_", None))
+    counts, k, ax = model.sizes, len(model.centers), _axes(ax)
     if k <= _FEW_CLUSTERS:
         ax.bar(range(k), counts, color=cluster_colors(k))
     else:
@@ -91,30 +98,30 @@ def sizes(result: KMeansResult, ax: Any = None) -> Any:
     return ax
 
 
-def convergence(result: KMeansResult, ax: Any = None) -> Any:
+def convergence(result: Any, ax: Any = None) -> Any:
     """The rows that moved in each iteration, and the inertia if it was tracked."""
-    ax, steps = _axes(ax), [step.iteration for step in result.history]
-    ax.plot(steps, [step.moved for step in result.history], marker="o", markersize=3)
+    if (history := getattr(require_model(result, "result"), "history", None)) is None:
+        raise UnsupportedError("only a result of kmeans, or a KMeans, has a history to plot")
+    ax, steps = _axes(ax), [step.iteration for step in history]
+    ax.plot(steps, [step.moved for step in history], marker="o", markersize=3)
     ax.set_yscale("symlog", linthresh=1)
     ax.set(title="Convergence", xlabel="iteration", ylim=(0, None))
     ax.set_ylabel("rows that moved", color="tab:blue")
     _whole_numbers(ax)
-    if result.history and result.history[0].inertia is not None:
+    if history and history[0].inertia is not None:
         twin = ax.twinx()
-        twin.plot(steps, [step.inertia for step in result.history], color="tab:orange")
+        twin.plot(steps, [step.inertia for step in history], color="tab:orange")
         twin.set_ylabel("inertia", color="tab:orange")
     return ax
 
 
-def pca(
-    result: KMeansResult, X: Any, ax: Any = None, sample_size: int = 3000, *, labels: Any = None
-) -> Any:
+def pca(result: Any, X: Any, ax: Any = None, sample_size: int = 3000, *, labels: Any = None) -> Any:
     """A sample of the rows of ``X`` on its first two principal components, coloured by cluster.
 
     The rows are given to their nearest centres, unless they come with ``labels``.
     """
-    ax = _axes(ax)
-    source = local_source(result.prepare(X), None, result.settings["metric"], make_team(None))
+    result, ax = require_model(result, "result"), _axes(ax)
+    source = local_source(result._prepare(X), None, result.metric, make_team(None))
     centers = as_centers(result.centers, "result.centers", source.d)
     size = min(sample_size, source.n, max(100, 20_000_000 // source.d))
     sample = source.subset(positions := spread_rows(source.n, size))

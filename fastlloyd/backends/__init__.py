@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..compatibility import refuse_conflicts
 from ..data.checks import as_choice, as_count, as_matrix, as_weights, is_remote, is_sparse
 from ..data.intake import as_rows
 from ..data.memory import exceeds_memory
@@ -53,10 +54,7 @@ def open_source(
     on_gpu = as_choice(device, "device", DEVICES) == "cuda"
     if not on_gpu and not is_remote(X):
         return nullcontext(local_source(X, sample_weight, metric, team))
-    if on_gpu and (is_remote(X) or is_sparse(X)):
-        raise ValueError(
-            "device='cuda' takes a dense array, not a Dask collection or a sparse matrix"
-        )
+    refuse_conflicts(rows=X, device=device)
     backend = importlib.import_module(".cuda.source" if on_gpu else ".dask.source", __name__)
     return backend.open_source(
         X, sample_weight, as_choice(metric, "metric", METRICS) == "cosine", team

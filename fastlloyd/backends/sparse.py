@@ -21,6 +21,7 @@ from ..data.checks import (
     check_shape,
     refuse_value,
 )
+from ..data.containers import center_type
 from ..data.memory import check_room
 from ..data.weights import Weights, scale_weights
 from ..kernels.exact.accumulator import exact_dot
@@ -46,7 +47,7 @@ def as_csr(X: Any) -> Any:
     X = type(X)((as_numbers(X.data, "X"), X.indices, X.indptr), X.shape)
     X.check_format(full_check=True)  # the kernels trust the indices
     if not X.has_canonical_format:
-        X = X.copy() if X.dtype == np.float32 else X.astype(np.float64)
+        X = X.astype(center_type(X.dtype))
         X.sum_duplicates()
     for entry in np.flatnonzero(~(np.abs(X.data.astype(np.float64)) <= LARGEST))[:1]:
         refuse_value(X.data[entry], "X", int(np.searchsorted(X.indptr, entry, "right")) - 1)
@@ -63,7 +64,7 @@ class SparseSource(LocalSource):
     ) -> None:
         self.team, self.X, self.weights, self.spherical = team, X, weights, spherical
         self.n, self.d = X.shape
-        self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+        self.dtype = center_type(X.dtype)
         self.rows, self.blank = make_csr(team, X.indptr, X.indices, X.data), np.empty(0, np.int64)
         if spherical:
             self._normalize()

@@ -8,17 +8,20 @@ import numpy as np
 from ..arrays import Array
 from ..backends import local_source, make_team
 from ..backends.batch import Batch
+from ..compatibility import refuse_conflicts
 from ..data.checks import as_centers, as_matrix, as_numbers, as_weights
+from ..data.containers import center_type
 from ..data.dense import unit_scales
-from ..data.intake import as_rows, ordered_like
-from ..data.problems import Problems, as_groups, as_stacked, check_each, require_dense
+from ..data.intake import as_rows
+from ..data.problems import Problems, as_groups, as_stacked, check_each
 from ..empty_clusters import warn_of_empty_problems
 from ..fit.starts import given_centers
 from ..fit.training import fit_source
 from ..kernels.runtime.jobs import SHORT_FIT, bundle, run_jobs
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.batch_search import MOST_COLUMNS
-from ..options import Options
+from ..model.base import as_start
+from ..options import CountOrAuto, Empty, Init, Metric, Options
 from ..randomness import RandomStateLike, draw_seeds, resolve_random_state
 from ..seeding.plusplus import default_trials
 from .lockstep import BATCH_VALUES, batch_values, keep_better, run_in_lockstep
@@ -55,7 +58,7 @@ class _Fit:
     def __init__(self, problems: Problems, options: Options, starts: Array | None) -> None:
         self._problems, self._options, self._starts = problems, options, starts
         (n, d), count = problems.X.shape, problems.count
-        dtype = np.float32 if problems.X.dtype == np.float32 else np.float64
+        dtype = center_type(problems.X.dtype)
         self.done = np.zeros(count, np.bool_)
         self.result = BatchedResult(
             centers=np.empty((count, options.n_clusters, d), dtype),
@@ -139,14 +142,14 @@ def kmeans_batched(
     n_clusters: int,
     *,
     groups: Any = None,
-    init: Any = Options.init,
-    n_init: int | str = Options.n_init,
+    init: Init | Any = Options.init,
+    n_init: CountOrAuto = Options.n_init,
     max_iter: int = Options.max_iter,
-    tol: float = Options.tol,
+    tol: float | None = Options.tol,
     random_state: RandomStateLike = Options.random_state,
     sample_weight: Any = None,
-    metric: str = Options.metric,
-    empty: str = Options.empty,
+    metric: Metric = Options.metric,
+    empty: Empty = Options.empty,
     n_local_trials: int | None = Options.n_local_trials,
     n_threads: int | None = Options.n_threads,
 ) -> BatchedResult:
@@ -157,14 +160,14 @@ def kmeans_batched(
     Args:
         X: A dense (problems, rows, columns) array or, with ``groups``, rows by columns.
         groups: For each row, the name of its problem: a number or a string.
-        init: As in :func:`kmeans`. Centres are (problems, k, d), or (k, d) for every problem.
+        init: As in :func:`kmeans`. Centres are (problems, k, d); or (k, d), or a model, for all.
         sample_weight: One for each row. Without ``groups``, (problems, rows) or (rows,).
 
     The other arguments are those of :func:`kmeans`.
     """
     options = Options.among(locals())
-    require_dense(X, "kmeans_batched")
-    team, names = make_team(options.n_threads), None
+    refuse_conflicts("kmeans_batched", rows=X)
+    team, names, columns = make_team(options.n_threads), None, None
     if isinstance(groups, str):
         raise TypeError(f"groups needs a value for each row, such as table[{groups!r}]")
     if groups is None:
@@ -178,11 +181,11 @@ def kmeans_batched(
     else:
         X, columns = as_rows(X)
         X = local_source(as_matrix(X, "X"), None, metric, team).user_view()  # checked in its order
-        if options.given_centers:
-            options = replace(options, init=ordered_like(options.init, columns, "init"))
         names, order, starts = as_groups(groups, len(X))
         weights = None if sample_weight is None else as_weights(sample_weight, len(X))[order]
         problems = Problems(np.take(X, order, axis=0), starts, weights)
+    if options.given_centers:
+        options = replace(options, init=as_start(options.init, columns))
 
     def name_of(p: int) -> str:
         return f"problem {p} of X" if names is None else f"group {names.item(p)!r}"

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..files.dataset import Dataset
 from ..files.folders import LABELS
-from ..model.result import KMeansResult, load
+from ..loading import load_model
+from ..model.base import Model
 from .console import Answer, say
 from .inputs import open_data
 from .publish import OutputError, staged
@@ -24,7 +25,7 @@ OPTIONS = "size_min", "size_max", "device", "n_threads"
 
 class Labelled(NamedTuple):
     data: Dataset
-    result: KMeansResult
+    result: Model
     stage: Path
 
 
@@ -33,8 +34,9 @@ def labelled(
     args: Namespace, outputs: tuple[str, ...], spherical: bool = False
 ) -> Iterator[Labelled]:
     """The files' rows with the model's labels, and the stage for the ``outputs``."""
-    model = load(path := model_file(args.model))
-    limited = model.settings.get("size_min") or model.settings.get("size_max")
+    model = load_model(path := model_file(args.model))
+    settings = getattr(model, "settings", {})
+    limited = settings.get("size_min") or settings.get("size_max")
     if limited and args.size_min is None and args.size_max is None:
         say("Rows take their nearest centres: the fit's --size-min and --size-max are not kept")
     with (
@@ -46,7 +48,7 @@ def labelled(
             result = model.assign(data.X, progress=sys.stderr.isatty(), **how)
         else:  # every row was dropped
             result = replace(
-                model.without_rows(), labels=np.empty(0, np.int32), distances=np.empty(0)
+                model._without_rows(), labels=np.empty(0, np.int32), distances=np.empty(0)
             )
         yield Labelled(data, result, stage)
 
@@ -57,5 +59,5 @@ def run(args: Namespace) -> Answer:
         raise OutputError(f"{args.out} holds the results of a fit: choose another --out")
     with labelled(args, LABELS) as (data, result, stage):
         write_labels(result, data, args, stage)
-    summary = {**data.describe(), "sizes": result.sizes.tolist()}
+    summary = {**data._describe(), "sizes": result.sizes.tolist()}
     return summary, f"{summary['rows']:,} rows labelled. Results are in {args.out}"

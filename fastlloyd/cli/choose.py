@@ -44,4 +44,4 @@ def run(args: Namespace) -> Answer:
         for name, values in choice.table.items()
     }
     verdict = {"best": choice.best, "picks": choice.picks, "notes": choice.notes}
-    return {**data.describe(), **verdict, "table": table, "repeat": repeat}, text
+    return {**data._describe(), **verdict, "table": table, "repeat": repeat}, text

@@ -9,14 +9,14 @@ from ..curation.near_duplicates import check_threshold, near_duplicates
 from ..files.dataset import Dataset
 from ..files.folders import DUPLICATES, SAMPLE, in_every_format
 from ..files.output import References, write_array, write_table
-from ..model.result import KMeansResult
+from ..model.base import Model
 from ..randomness import resolve_random_state
 from .assign import labelled
 from .console import Answer
 from .results import label_columns, table_file
 
 
-def _representatives(data: Dataset, result: KMeansResult, args: Namespace) -> Array:
+def _representatives(data: Dataset, result: Model, args: Namespace) -> Array:
     if not data.X.shape[0]:
         raise ValueError("every row has a missing value or only zeros")
     return near_duplicates(data.X, result, args.threshold, n_threads=args.n_threads)
@@ -32,15 +32,15 @@ def dedupe(args: Namespace) -> Answer:
             found: dict[str, Array | References]
             found = {"duplicate": duplicate, "representative": References(representatives)}
             if data.id_column:  # IDs may repeat
-                numbers = data.numbers(np.arange(len(representatives)))
+                numbers = data._numbers(np.arange(len(representatives)))
                 found |= {"row": numbers, "representative_row": numbers[representatives]}
             name = table_file(DUPLICATES, args)
             write_table(stage / name, data, {**label_columns(result), **found})
         else:
-            numbers = data.with_dropped(data.numbers(representatives), -1)
+            numbers = data._with_dropped(data._numbers(representatives), -1)
             write_array(stage / (name := f"{DUPLICATES}.npy"), numbers)
     count, rows = int(duplicate.sum()), len(duplicate)
-    summary = {**data.describe(), "threshold": args.threshold, "duplicates": count}
+    summary = {**data._describe(), "threshold": args.threshold, "duplicates": count}
     return summary, (
         f"{count:,} of {rows:,} rows ({count / rows:.1%}) are near duplicates. "
         f"The results are in {args.out / name}"
@@ -61,9 +61,9 @@ def sample(args: Namespace) -> Answer:
             name = table_file(SAMPLE, args)
             write_table(stage / name, data, label_columns(result), rows)
         else:
-            write_array(stage / (name := f"{SAMPLE}.npy"), data.numbers(rows))
+            write_array(stage / (name := f"{SAMPLE}.npy"), data._numbers(rows))
     sizes = np.bincount(result.labels[rows], minlength=len(result.centers))
-    summary = {**data.describe(), "sampled": len(rows), "sizes": sizes.tolist()}
+    summary = {**data._describe(), "sampled": len(rows), "sizes": sizes.tolist()}
     return summary, (
         f"{len(rows):,} of {summary['rows']:,} rows, from {np.count_nonzero(sizes):,} clusters and "
         f"at most {sizes.max():,} from each. The sample is in {args.out / name}"

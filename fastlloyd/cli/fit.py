@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Array
+from ..data.containers import UnsupportedError
 from ..files.arrays import read_matrix
 from ..files.dataset import Dataset
 from ..files.folders import CHECKPOINT, CURATED, FIT_RESULTS
 from ..files.wording import listed
 from ..fit.kmeans import fit, warn_of_empty_clusters
 from ..fit.refine import fresh_starts
-from ..model.result import KMeansResult, load
+from ..loading import load_model
+from ..model.base import Model
 from ..options import INITS, Options
 from .console import Answer, say
 from .flags import options_of
@@ -37,19 +39,19 @@ def _start_file(init: str | None) -> Path | None:
     return model_file(Path(init))
 
 
-def _inherit(args: Namespace, model: KMeansResult) -> None:
+def _inherit(args: Namespace, model: Model) -> None:
     """Where no flag says otherwise, a fit that starts from a model measures rows as that does."""
-    args.metric = args.metric or model.settings["metric"]
+    args.metric = args.metric or model.metric
     args.standardize = bool(model.scaling) if args.standardize is None else args.standardize
 
 
-def _read_start(path: Path, model: KMeansResult | None, data: Dataset) -> Array:
+def _read_start(path: Path, model: Model | None, data: Dataset) -> Array:
     """Centres in the units of the input, and in the order of its columns."""
     centers = model.centers if model else np.array(read_matrix(path))
     if centers.shape[1] != data.X.shape[1]:
         raise ValueError(f"{path} has {centers.shape[1]} columns, but the data {data.X.shape[1]}")
     try:
-        return model.as_start(data.columns) if model else centers
+        return model._as_start(data.columns) if model else centers
     except ValueError as error:
         raise ValueError(f"{path}: {error}: name the same ones in --columns") from None
 
@@ -81,12 +83,14 @@ def _check_limits(options: Options, data: Dataset) -> None:
 def run(args: Namespace) -> Answer:
     """Cluster the rows, and write labels, centres, a model and a report."""
     start = _start_file(args.init)
-    if model := load(start) if start and start.suffix.lower() != ".npy" else None:
+    if model := load_model(start) if start and start.suffix.lower() != ".npy" else None:
         _inherit(args, model)
     options = options_of(args)
     resuming = args.resume and (args.out / CHECKPOINT).exists()
     if options.batch_size and (args.scheduler or args.workers or resuming):
-        raise ValueError("--mini-batch cannot be combined with --scheduler, --workers or --resume")
+        raise UnsupportedError(
+            "--mini-batch cannot be combined with --scheduler, --workers or --resume"
+        )
     sources = [*args.files, *filter(None, (start, args.weights))]
     with (
         staged(args.out, (CHECKPOINT, *FIT_RESULTS), sources, args.force or resuming) as stage,

@@ -1,4 +1,4 @@
-"""The flags of the options in ``workflows.options``, which holds their defaults and checks."""
+"""The flags of the options in ``options.py``, which holds their defaults and checks."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from typing import Any
 
 from ..algorithms import ALGORITHMS
 from ..backends import DEVICES, METRICS
-from ..options import INITS, Options
+from ..options import INITS, LLOYD_TOLERANCE, Options
 
 
 def positive(text: str) -> int:
@@ -45,7 +45,11 @@ FLAGS = {
     "max_iter": _flag(
         "--max-iter", "the most iterations of a run; 0 only labels", type=int, metavar="N"
     ),
-    "tol": _flag("--tol", "stop at shifts this small", type=float),
+    "tol": _flag(
+        "--tol",
+        f"stop at shifts this small (default: {LLOYD_TOLERANCE}, or 0 with --mini-batch)",
+        type=float,
+    ),
     "metric": _flag("--metric", "cosine clusters the rows' directions", choices=METRICS),
     "standardize": _flag(
         "--standardize",

@@ -18,7 +18,7 @@ from ..files.reading import Reading
 from ..files.wording import listed
 from ..inputs import Inputs
 from ..kernels.runtime.threads import default_threads
-from ..model.result import KMeansResult
+from ..model.base import Model
 from ..model.scaling import standardize
 from .console import say
 from .results import table_format
@@ -77,7 +77,7 @@ def _check_writing(args: Namespace, data: Dataset) -> None:
 
 @contextmanager
 def open_data(
-    args: Namespace, scratch: Path | None = None, model: KMeansResult | None = None, **purpose: Any
+    args: Namespace, scratch: Path | None = None, model: Model | None = None, **purpose: Any
 ) -> Iterator[Dataset]:
     """To fit, perhaps from ``model``, or with ``fitting=False`` for that to label.
 
@@ -98,7 +98,7 @@ def open_data(
         except RowError as error:
             if error.row is None:
                 raise
-            path, row = data.place(error.row)
+            path, row = data._place(error.row)
             raise ValueError(f"in {path}, {error.naming(row)}") from None
 
 

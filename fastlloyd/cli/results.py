@@ -12,9 +12,11 @@ from ..arrays import Array
 from ..files.dataset import Dataset
 from ..files.formats import is_parquet
 from ..files.output import write_array, write_csv, write_table
+from ..model.archive import MODEL_FILE
+from ..model.base import Model
 from ..model.pairing import result_for
-from ..model.result import MODEL_FILE, KMeansResult
 from ..model.scaling import Scaling
+from ..results import KMeansResult
 from ..version import __version__
 from .console import say
 
@@ -32,23 +34,23 @@ def table_file(stem: str, args: Namespace) -> str:
     return f"{stem}.{table_format(args)}"
 
 
-def label_columns(result: KMeansResult) -> dict[str, Array]:
+def label_columns(result: Model) -> dict[str, Array]:
     columns = {"cluster": result.labels, "squared_distance": result.distances}
     return columns if result.outliers is None else columns | {"outlier": result.outliers}
 
 
-def write_labels(result: KMeansResult, data: Dataset, args: Namespace, stage: Path) -> None:
+def write_labels(result: Model, data: Dataset, args: Namespace, stage: Path) -> None:
     if data.table:
         write_table(stage / table_file("labels", args), data, label_columns(result))
         return
     for name, blank in {"labels": -1, "distances": np.nan, "outliers": False}.items():
         if (values := getattr(result, name)) is not None:
-            write_array(stage / f"{name}.npy", data.with_dropped(values, blank))
+            write_array(stage / f"{name}.npy", data._with_dropped(values, blank))
 
 
 def _write_centers(model: KMeansResult, stage: Path) -> None:
     """In the units of the input."""
-    centers = model.scaling.undo(model.centers) if model.scaling else model.centers
+    centers = model._as_start(None)
     write_array(stage / "centers.npy", centers)
     if model.columns and len(model.columns) == centers.shape[1]:
         rows = ([cluster, *row] for cluster, row in enumerate(centers.tolist()))
@@ -63,7 +65,7 @@ def _summary(result: KMeansResult, data: Dataset, args: Namespace) -> dict[str, 
     }
     return {
         "version": __version__,
-        **data.describe(),
+        **data._describe(),
         "settings": result.settings | named,
         "inertia": result.inertia,
         "n_iter": result.n_iter,
@@ -81,10 +83,10 @@ def write_results(
     """Returns the summary that ``settings.json`` holds."""
     settings = result.settings | {"standardize": scaling is not None}
     result = replace(
-        result, settings=settings, columns=data.columns, scaling=scaling, reading=data.reading
+        result, settings=settings, columns=data.columns, scaling=scaling, reading=data._reading
     )
     result = result_for(result, data.X, args.n_threads)
-    result.without_rows().save(stage / MODEL_FILE)
+    result.save(stage / MODEL_FILE, rows=False)
     _write_centers(result, stage)
     write_labels(result, data, args, stage)
     summary = _summary(result, data, args)

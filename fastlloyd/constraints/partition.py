@@ -41,18 +41,14 @@ class Steering(NamedTuple):
 
     def check(self, source: Source, k: int) -> InMemory:
         """The same source, once it is clear that its ``k`` clusters can be steered so."""
-        name = "size_min and size_max take" if self.limits else "trim takes"
-        if not isinstance(source, InMemory):
-            raise ValueError(
-                f"{name} rows in this process's memory, not a Dask collection or device='cuda'"
-            )
+        assert isinstance(source, InMemory), "the table of conflicts refuses any other"
         if self.limits:
             self.limits.check(source.n, k)
         if self.limits and source.n_with_weight < source.n:
             row = int(np.argmin(source.weights.values))
             raise RowError(
-                f"{name} only rows with weight, but row {row} has sample_weight 0 or, with "
-                "metric='cosine', is empty: leave such rows out",
+                f"size_min and size_max take only rows with weight, but row {row} has "
+                "sample_weight 0 or, with metric='cosine', is empty: leave such rows out",
                 row,
             )
         return source

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends import make_team
-from ..data.checks import LARGEST, as_matrix, is_on_gpu, is_remote, is_sparse, refuse_values
+from ..compatibility import refuse_conflicts
+from ..data.checks import LARGEST, as_matrix, refuse_values
 from ..data.dense import unit_scales
 from ..data.memory import available_memory, is_mapped
 from ..kernels.exact.rows import view_rows
@@ -17,10 +18,10 @@ from ..kernels.runtime.threads import Team
 from ..kernels.screening.screen import MAX_INTEGER_COLUMNS, make_screen, with_int16_blocks
 from ..kernels.simd.dots import SHORT_MOST
 from ..kernels.simd.target import BYTE_DOT, SHORT_SUMS
-from ..model.assignment import addressable_rows
+from ..model.base import as_model
 from ..model.members import as_labels, on_host
 from ..model.pairing import result_for
-from ..model.result import KMeansResult
+from ..model.prediction import addressable_rows
 from ..search.screening import INTEGER_COLUMNS
 from .pair_search import find_representatives
 
@@ -40,21 +41,18 @@ def check_threshold(threshold: Any) -> float:
 
 
 def _rows_and_labels(X: Any, result: Any, n_threads: int | None) -> tuple[Array, Array]:
-    result = getattr(result, "result_", result)
-    X = addressable_rows(X, result.columns if isinstance(result, KMeansResult) else None)
-    if is_sparse(X) or is_remote(X) or is_on_gpu(X):
-        raise ValueError(
-            "near_duplicates takes dense rows in this process's memory, or mapped into it: not a "
-            "sparse matrix, a Dask collection or a GPU array"
-        )
-    if isinstance(result, KMeansResult):
-        labels = result_for(result, X, n_threads).labels
-        return as_matrix(result.prepare(X), "X"), as_labels(labels, len(result.centers))
+    model = as_model(result)
+    refuse_conflicts("near_duplicates", rows=X)
+    X = addressable_rows(X, model.columns if model else None)
+    refuse_conflicts("near_duplicates", rows=X)  # a table may hold a sparse matrix
+    if model:
+        labels = result_for(model, X, n_threads).labels
+        return as_matrix(model._prepare(X), "X"), as_labels(labels, len(model.centers))
     labels = np.asarray(on_host(result))
     if labels.shape != (len(X),) or labels.dtype.kind not in "iu":
         raise ValueError(
-            "result must be a result of kmeans, a fitted KMeans, or an integer for each of the "
-            f"{len(X):,} rows, such as another model's labels"
+            "result must be a model, a fitted estimator, or an integer for each of the "
+            f"{len(X):,} rows, such as their labels"
         )
     return X, np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
@@ -112,8 +110,8 @@ def near_duplicates(
 
     Args:
         X: Dense rows, which may be a memory map that is larger than memory.
-        result: The fit of these rows, a loaded model, or any integer label for each row. After a
-            fit with ``standardize``, the rows are compared in standard units.
+        result: The fit of these rows, a model without labels, or an integer label for each row.
+            After a fit with ``standardize``, the rows are compared in standard units.
         threshold: From -1 to 1. At 1, only rows with the same direction are duplicates.
         n_threads: Threads for this call.
     """

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..kernels.exact.rows import DTYPES
+from .containers import UnsupportedError, place, readable_type, real_array
 from .containers import is_on_gpu as is_on_gpu
 from .containers import is_remote as is_remote
 from .containers import is_sparse as is_sparse
-from .containers import place, readable_type, real_array
 from .tables import Table, open_table
 
 #: Within this range, no weighted sum of squared distances leaves float64's.
@@ -75,12 +75,12 @@ def check_shape(shape: tuple[int, ...], name: str, max_columns: int = MAX_COLUMN
 
 def _check_before_copying(value: Any, name: str) -> None:
     if is_remote(value):
-        raise TypeError(
+        raise UnsupportedError(
             f"{name} is a Dask collection, which only kmeans, nearest, predict and KMeans's fit "
             "and score take"
         )
     if is_on_gpu(value):
-        raise TypeError(
+        raise UnsupportedError(
             f"{name} is on a GPU: use device='cuda' with kmeans, KMeans, nearest or predict"
         )
     if len(getattr(value, "shape", ())) > 1:  # one dimension may be a column of vectors

@@ -26,6 +26,10 @@ class NotNumbersError(TypeError, ValueError):
     """Python calls this a TypeError, and scikit-learn's users expect a ValueError."""
 
 
+class UnsupportedError(ValueError, TypeError, NotImplementedError):
+    """A refusal of things that are each fine, but do not work together."""
+
+
 def is_sparse(X: Any) -> bool:
     return hasattr(type(X), "tocsr") and hasattr(X, "nnz")
 
@@ -60,6 +64,11 @@ def readable_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type in which the kernels read numbers of this type."""
     native = dtype.newbyteorder("=")
     return native if native in DTYPES else np.dtype(np.float64)
+
+
+def center_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """That of the centres of such rows. Halves and bytes are float32 values too."""
+    return np.dtype(np.float64 if readable_type(dtype) == np.float64 else np.float32)
 
 
 def place(row: int | None, column: Any = None) -> str:

@@ -18,6 +18,7 @@ from ..kernels.runtime.threads import Team
 from ..kernels.screening.coding import CodedCenters
 from ..kernels.screening.screen import Screen
 from .checks import LARGEST, SMALLEST, refuse_direction, refuse_values
+from .containers import center_type
 from .memory import is_mapped, spare_bytes
 from .weights import Weights
 
@@ -50,7 +51,7 @@ class DenseData:
         """``known`` are the ranges of a checked data set that X, maybe Stacked, comes from."""
         self.team, self.X, self.weights, self.spherical = team, X, weights, spherical
         self.n, self.d = X.shape
-        self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+        self.dtype = center_type(X.dtype)
         self.mapped = is_mapped(X)
         self.ranges = known or column_ranges(team, view_rows(X))
         if not known and not self.ranges.magnitudes.max() <= LARGEST:

@@ -16,7 +16,6 @@ from .checks import (
     check_shape,
     refuse_values,
 )
-from .containers import is_on_gpu, is_remote, is_sparse
 
 #: What a message calls the problem with some number.
 Namer = Callable[[int], str]
@@ -53,16 +52,6 @@ def stacked(X: Array, weights: Array | None = None) -> Problems:
     """The problems of a (problems, rows, columns) array."""
     count, n, d = X.shape
     return Problems(np.ascontiguousarray(X).reshape(-1, d), np.arange(count + 1) * n, weights)
-
-
-def require_dense(X: Any, caller: str) -> None:
-    for kind, is_of_kind in (
-        ("a sparse matrix", is_sparse),
-        ("a Dask collection", is_remote),
-        ("an array on a GPU (CUDA)", is_on_gpu),
-    ):
-        if is_of_kind(X):
-            raise TypeError(f"{caller} takes a dense array in this process, not {kind}")
 
 
 def as_stacked(X: Array, sample_weight: Any, name: str) -> Problems:

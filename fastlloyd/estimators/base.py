@@ -15,14 +15,16 @@ from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..arrays import Array
-from ..backends import InMemory, local_source, make_team, open_source
+from ..backends import InMemory, local_source, make_team
+from ..compatibility import refuse_conflicts
 from ..data.arrow import rereadable
 from ..data.checks import as_centers, as_numbers, is_remote
-from ..data.containers import is_empty
-from ..data.intake import as_rows, ordered_like
+from ..data.containers import UnsupportedError, center_type, is_empty
+from ..data.intake import as_rows
 from ..inputs import Inputs, take_in
-from ..model.nearest import predict
-from ..model.scaling import Scaling, rescale
+from ..model.base import as_start
+from ..model.prediction import Predictor
+from ..model.scaling import Scaling
 from ..options import Options
 
 #: In place of scikit-learn's constraints, for parameters that take more values here.
@@ -60,6 +62,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self._validate_params()
         try:
             return Options.among(vars(self), batch_size=None)  # a Schedule has the batches
+        except UnsupportedError:
+            raise
         except (TypeError, ValueError) as error:
             raise InvalidParameterError(str(error)) from None
 
@@ -79,14 +83,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return X
 
     def _new_rows(self, X: Any) -> Any:
-        """Rows as the fitted centres see them."""
         check_is_fitted(self)
-        X = self._rows(X, may_be_empty=True)
-        return rescale(X, self.scaling_) if self.scaling_ and not is_empty(X) else X
+        return self._rows(X, may_be_empty=True)
+
+    def _predictor(self) -> Predictor:
+        team = make_team(self.n_threads)
+        return Predictor(self.cluster_centers_, self.metric, self.scaling_, team, self.device)
 
     def _begin(self, X: Any, sample_weight: Any, auto_restarts: int) -> tuple[Inputs, Options]:
         """The data and the options of a new fit, checked against each other."""
         options, X = self._options(), self._rows(X, reset=True)
+        options.refuse_conflicts(rows=X)
         if not is_remote(X) and X.shape[0] < self.n_clusters:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
         self._n_init = options.restarts(auto_restarts)
@@ -106,7 +113,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return init if isinstance(init, str) else self._shaped(init)
 
     def _shaped(self, centers: Any) -> Array:
-        centers = ordered_like(centers, self._columns, "init")
+        centers = as_start(centers, self._columns)
         wanted = {"clusters": self.n_clusters, "features of the data": self.n_features_in_}
         for size, (what, count) in zip(centers.shape, wanted.items(), strict=False):
             if count not in (size, None):
@@ -139,36 +146,29 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return each row's distance to each centre."""
-        if is_remote(X):
-            raise TypeError("fit_transform cannot take a Dask collection: use fit, then nearest")
+        refuse_conflicts("transform", rows=X)
         return self.fit(X := rereadable(X), sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Any) -> Any:
         """The nearest centre of each row."""
-        return predict(
-            self, self._new_rows(X), self.cluster_centers_, self.metric, self.n_threads, self.device
-        )
+        X = self._new_rows(X)
+        return self._predictor().label(X, self)
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance (not squared) from each row to each centre."""
+        refuse_conflicts("transform", rows=X)
         if is_empty(X := self._new_rows(X)):
-            single = X.ndim == 1 or X.dtype == np.float32
+            single = X.ndim == 1 or center_type(X.dtype) == np.float32
             return np.empty((0, self._n_features_out), self._centers_type if single else np.float64)
-        source = self._local(X)
+        source = self._local(self._predictor().scaled(X))
         centers = as_centers(self.cluster_centers_, "cluster_centers_", source.d)
         return source.lengths(centers, np.result_type(source.dtype, self._centers_type))
 
     @property
-    def _centers_type(self) -> type:
-        single = as_numbers(self.cluster_centers_, "cluster_centers_").dtype == np.float32
-        return np.float32 if single else np.float64
+    def _centers_type(self) -> np.dtype[Any]:
+        return center_type(as_numbers(self.cluster_centers_, "cluster_centers_").dtype)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of ``X`` about the fitted centres."""
-        with open_source(
-            self._new_rows(X), sample_weight, self.metric, make_team(self.n_threads), self.device
-        ) as source:
-            centers = as_centers(self.cluster_centers_, "cluster_centers_", source.d)
-            with source.partition("lloyd", centers) as partition:
-                partition.assign(centers)
-                return -float(source.unscale(partition.inertia(centers)))
+        X = self._new_rows(X)
+        return -self._predictor().inertia(X, sample_weight)

@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array, ceil_div
 from ..backends import InMemory
+from ..compatibility import refuse_conflicts
 from ..data.checks import as_centers, as_numbers
+from ..data.containers import UnsupportedError
 from ..empty_clusters import EmptyClusterWarning, describe_empty_clusters
 from ..fit.kmeans import fit, start_for
 from ..fit.minibatch import (
@@ -26,10 +28,18 @@ from ..fit.minibatch import (
 )
 from ..fit.restarts import Step
 from ..fit.starts import given_centers
-from ..model.nearest import predict
-from ..model.result import KMeansResult
-from ..model.scaling import rescale
-from ..options import AUTO_RESTARTS, Options
+from ..options import (
+    AUTO_RESTARTS,
+    LLOYD_TOLERANCE,
+    Algorithm,
+    CountOrAuto,
+    Device,
+    Empty,
+    Init,
+    Metric,
+    Options,
+)
+from ..results import KMeansResult
 from .base import CHECKED_BY_OPTIONS, Clusterer
 
 #: scikit-learn's ``n_init="auto"`` for mini-batches, where the start is a matter of luck.
@@ -63,6 +73,7 @@ class KMeans(Clusterer, cluster.KMeans):
     ``X`` is never changed. After fitting, ``result_`` is the full :class:`KMeansResult`.
     """
 
+    __module__ = "fastlloyd"  # for pickles
     _parameter_constraints: ClassVar = (
         cluster.KMeans._parameter_constraints | CHECKED_BY_OPTIONS | {"max_iter": "no_validation"}
     )
@@ -73,16 +84,16 @@ class KMeans(Clusterer, cluster.KMeans):
         self,
         n_clusters: int = Options.n_clusters,
         *,
-        init: Any = "k-means++",
-        n_init: int | str = Options.n_init,
+        init: Init | Any = "k-means++",
+        n_init: CountOrAuto = Options.n_init,
         max_iter: int = Options.max_iter,
-        tol: float = Options.tol,
+        tol: float = LLOYD_TOLERANCE,
         verbose: int = 0,
         random_state: Any = Options.random_state,
         copy_x: bool = True,
-        algorithm: str = Options.algorithm,
-        metric: str = Options.metric,
-        empty: str = Options.empty,
+        algorithm: Algorithm = Options.algorithm,
+        metric: Metric = Options.metric,
+        empty: Empty = Options.empty,
         train_size: int | float | None = Options.train_size,
         refine: bool = Options.refine,
         size_min: int | None = Options.size_min,
@@ -91,7 +102,7 @@ class KMeans(Clusterer, cluster.KMeans):
         standardize: bool = Options.standardize,
         verify: bool = Options.verify,
         n_threads: int | None = Options.n_threads,
-        device: str = Options.device,
+        device: Device = Options.device,
     ) -> None:
         _keep_parameters(self, locals())
 
@@ -117,10 +128,8 @@ class KMeans(Clusterer, cluster.KMeans):
 
     def predict(self, X: Any, *, size_min: int | None = None, size_max: int | None = None) -> Any:
         """The nearest centre of each row, or the best labels within limits for this batch."""
-        X, centers = self._new_rows(X), self.cluster_centers_
-        return predict(
-            self, X, centers, self.metric, self.n_threads, self.device, size_min, size_max
-        )
+        X = self._new_rows(X)
+        return self._predictor().label(X, self, size_min, size_max)
 
     @property
     def result_(self) -> KMeansResult:
@@ -133,9 +142,10 @@ class KMeans(Clusterer, cluster.KMeans):
             inertia=self.inertia_,
             n_iter=self.n_iter_,
             settings=self._result.settings | {"metric": self.metric},
+            metric=self.metric,
             columns=self._columns,
             scaling=self.scaling_,
-        ).read_only()
+        )._read_only()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -149,6 +159,7 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
     ``counts_`` is the weight that each centre has seen, which sets how far a batch moves it.
     """
 
+    __module__ = "fastlloyd"  # for pickles
     _parameter_constraints: ClassVar = (
         cluster.MiniBatchKMeans._parameter_constraints | CHECKED_BY_OPTIONS
     )
@@ -157,7 +168,7 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
         self,
         n_clusters: int = Options.n_clusters,
         *,
-        init: Any = "k-means++",
+        init: Init | Any = "k-means++",
         max_iter: int = 100,
         batch_size: int = 1024,
         verbose: int = 0,
@@ -166,9 +177,9 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
         tol: float = Schedule.tol,
         max_no_improvement: int | None = Schedule.max_no_improvement,
         init_size: int | None = None,
-        n_init: int | str = Options.n_init,
+        n_init: CountOrAuto = Options.n_init,
         reassignment_ratio: float = Schedule.reassignment_ratio,
-        metric: str = Options.metric,
+        metric: Metric = Options.metric,
         standardize: bool = Options.standardize,
         n_threads: int | None = Options.n_threads,
     ) -> None:
@@ -206,11 +217,12 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from random batches of ``X`` until the inertia stops improving."""
+        refuse_conflicts("MiniBatchKMeans", rows=X)
         inputs, options = self._begin(X, sample_weight, _AUTO_BATCH_RESTARTS)
         source, k = self._local(inputs.X, sample_weight), options.n_clusters
         plan, random = self._schedule(source.n), check_random_state(self.random_state)
         report = print if self.verbose else lambda message: None
-        model, self.n_steps_, mean = fit_minibatch(
+        model, self.n_steps_, _, mean = fit_minibatch(
             source, k, start_for(inputs, options), plan, random, report
         )
         self.n_iter_ = ceil_div(self.n_steps_ * plan.batch_size, source.n)
@@ -241,11 +253,14 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from ``X`` as one batch. Unless there are centres already, it also seeds them."""
+        refuse_conflicts("MiniBatchKMeans", rows=X)
         if self._options().standardize and not self.scaling_:
-            raise ValueError("standardize needs all the rows, so partial_fit can only follow fit")
+            raise UnsupportedError(
+                "standardize needs all the rows, so partial_fit can only follow fit"
+            )
         if self.__sklearn_is_fitted__():
             X = self._rows(X, reset=not hasattr(self, "n_features_in_"))
-            source = self._local(rescale(X, self.scaling_) if self.scaling_ else X, sample_weight)
+            source = self._local(self._predictor().scaled(X), sample_weight)
             model, dtype = self._resumed(source), self._centers_type
         else:
             inputs, options = self._begin(X, sample_weight, _AUTO_BATCH_RESTARTS)
@@ -255,7 +270,7 @@ class MiniBatchKMeans(Clusterer, cluster.MiniBatchKMeans):
             )
             size = self._schedule(source.n).init_size
             centers = seed_on_sample(source, options.n_clusters, options.init, size, random)
-            model, dtype = self._afresh(centers, random), source.dtype.type
+            model, dtype = self._afresh(centers, random), source.dtype
         model.step(source, source.make_means(len(model.centers)))
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         self._publish(model, source, dtype)

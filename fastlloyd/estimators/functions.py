@@ -5,6 +5,7 @@ from typing import Any
 from ..arrays import Array
 from ..backends import make_team, open_source
 from ..data.checks import as_count, check_magnitude
+from ..options import Metric
 from ..randomness import resolve_random_state
 from ..seeding.plusplus import default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
@@ -34,7 +35,7 @@ def kmeans_plusplus(
     x_squared_norms: Any = None,
     random_state: Any = None,
     n_local_trials: int | None = None,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     n_threads: int | None = None,
 ) -> tuple[Array, Array]:
     """Return k-means++'s seeds and their row numbers. ``x_squared_norms`` is not needed."""

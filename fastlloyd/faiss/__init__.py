@@ -19,3 +19,6 @@ __all__ = [
     "Kmeans",
     "get_num_gpus",
 ]
+
+for _class in ClusteringParameters, Index, InputError, Kmeans:
+    _class.__module__ = __name__  # for pickles

@@ -13,12 +13,14 @@ import numpy as np
 from ..arrays import Array
 from ..backends import make_team, open_source
 from ..data.checks import as_centers, as_count, as_matrix, as_numbers
+from ..data.containers import UnsupportedError
 from ..fit.centers_only import fit_centers
 from ..kernels.runtime.threads import Team
 from ..loop.iterate import Iteration
+from ..model.base import as_model
 from ..model.members import imbalance
 from ..model.nearest import nearest
-from ..options import Options
+from ..options import Device, Options
 from ..protocols import Partition, Source
 from ..seeding.uniform import draw_with_weight
 from .constrained_centers import Constrained, Constraints, squared_norms
@@ -37,6 +39,8 @@ class InputError(RuntimeError, ValueError):
 def _errors_as_in_faiss() -> Iterator[None]:
     try:
         yield
+    except UnsupportedError:
+        raise
     except ValueError as error:
         raise InputError(str(error)) from None
 
@@ -86,7 +90,7 @@ def _give_directions(centers: Array, x: Array, random: np.random.RandomState) ->
 
 
 def _greatest_products(
-    x: Array, centers: Array, m: int, team: Team, device: str
+    x: Array, centers: Array, m: int, team: Team, device: Device
 ) -> tuple[Array, Array]:
     """Among centres of one length, the nearest has the greatest inner product."""
     row_squares, lengths = squared_norms(team, x), np.sqrt(squared_norms(team, centers))
@@ -209,14 +213,14 @@ class Kmeans:
             if name not in known and (
                 value or name not in ("use_super_kmeans", "progressive_dim_steps")
             ):
-                raise NotImplementedError(f"fastlloyd.faiss.Kmeans cannot honour {name}={value!r}")
+                raise UnsupportedError(f"fastlloyd.faiss.Kmeans cannot honour {name}={value!r}")
         self.cp = ClusteringParameters(**{name: options[name] for name in known & options.keys()})
         self._check()
         self.reset(k)
         self.index = Index(self)
 
     @property
-    def device(self) -> str:
+    def device(self) -> Device:
         return "cuda" if self.gpu else "cpu"
 
     def _check(self) -> None:
@@ -224,11 +228,11 @@ class Kmeans:
             ClusteringInitMethod_RANDOM,
             ClusteringInitMethod_KMEANS_PLUS_PLUS,
         ):
-            raise NotImplementedError(
+            raise UnsupportedError(
                 f"fastlloyd.faiss.Kmeans cannot honour init_method={self.cp.init_method!r}"
             )
         if self.cp.spherical and self.cp.int_centroids:
-            raise NotImplementedError(
+            raise UnsupportedError(
                 "fastlloyd.faiss.Kmeans cannot honour int_centroids with spherical"
             )
 
@@ -280,7 +284,9 @@ class Kmeans:
     def _given(self, init_centroids: Any) -> Array:
         if init_centroids is None:
             return np.empty((0, self.d))
-        given = as_centers(init_centroids, "init_centroids", self.d, dtype=np.float32)
+        model = as_model(init_centroids)
+        start = model._as_start(None) if model else init_centroids
+        given = as_centers(start, "init_centroids", self.d, dtype=np.float32)
         if len(given) > self.k:
             raise ValueError(f"init_centroids has {len(given)} rows, more than k={self.k}")
         if self.cp.spherical and self.cp.frozen_centroids:

@@ -1,9 +1,9 @@
 """A data set that was read from files: its rows of numbers, and where each came from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Dataset(NamedRows):
         return 0 if self.complete is None else len(self.complete) - self.X.shape[0]
 
     @property
-    def reading(self) -> dict[str, Any] | None:
+    def _reading(self) -> dict[str, Any] | None:
         """What a model keeps for later tables: the ID column, and whatever the files agree on."""
         if not self.table:
             return None
@@ -49,11 +49,11 @@ class Dataset(NamedRows):
         return agreed | {"id_column": self.id_column}
 
     @property
-    def carried(self) -> list[str]:
+    def _carried(self) -> list[str]:
         """The columns that are copied to the output."""
         return [*filter(None, [self.id_column]), *self.keep_columns]
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         return {
             "files": list(map(str, self.files)),
             "file_rows": self.file_rows,
@@ -63,7 +63,7 @@ class Dataset(NamedRows):
             "left_out": self.left_out,
         }
 
-    def batches(self, names: Sequence[str]) -> Iterator[tuple[list[Any], Array, Array]]:
+    def _batches(self, names: Sequence[str]) -> Iterator[tuple[list[Any], Array, Array]]:
         """Runs of a table's rows: cells of some columns, numbers, and positions (-1 if dropped)."""
         assert self.complete is not None, "only a table has cells"
         seen = placed = 0
@@ -72,24 +72,24 @@ class Dataset(NamedRows):
             yield columns, numbers, np.where(complete, placed + complete.cumsum() - 1, -1)
             seen, placed = seen + len(numbers), placed + int(complete.sum())
 
-    def numbers(self, positions: Array) -> Array:
+    def _numbers(self, positions: Array) -> Array:
         """Those of some rows of ``X``."""
         if not self.table:
             return positions if self.complete is None else np.flatnonzero(self.complete)[positions]
         return self.table.numbers()[self.complete][positions]
 
-    def locate(self, numbers: Array) -> tuple[Array, Array]:
+    def _locate(self, numbers: Array) -> tuple[Array, Array]:
         """Which of the files has each of these rows, and the row's number within it."""
         starts, first = np.cumsum([0, *self.file_rows]), 1 if self.table else 0
         files = np.searchsorted(starts, numbers - first, "right") - 1
         return files, numbers - starts[files]
 
-    def place(self, position: int) -> tuple[Path, str]:
+    def _place(self, position: int) -> tuple[Path, str]:
         """The file of a row of ``X``, and what a message calls the row there."""
-        (file,), (number,) = self.locate(self.numbers(np.array([position])))
+        (file,), (number,) = self._locate(self._numbers(np.array([position])))
         return self.files[file], f"{'data row' if self.table else 'row'} {number}"
 
-    def with_dropped(self, values: Array, blank: Any) -> Array:
+    def _with_dropped(self, values: Array, blank: Any) -> Array:
         """From a value for each row of ``X``, one for each row of the arrays that were read."""
         if not self.dropped:
             return values
@@ -97,7 +97,7 @@ class Dataset(NamedRows):
         spread[self.complete] = values
         return spread
 
-    def marks(self, rows: Any) -> Array:
+    def _marks(self, rows: Any) -> Array:
         """By position, whether a row is among these. It ends with a false for position -1."""
         marks = np.zeros(self.X.shape[0] + 1, np.bool_)
         marks[:-1][rows] = True
@@ -110,12 +110,31 @@ class Dataset(NamedRows):
         pa = require("pyarrow", "cli")
         names = [columns] if isinstance(columns, str) else list(columns or self.table.types)
         rows = np.arange(self.X.shape[0])[rows]
-        wanted, order = self.marks(rows), np.unique(rows, return_inverse=True)[1]
+        wanted, order = self._marks(rows), np.unique(rows, return_inverse=True)[1]
         parts = [
             pa.record_batch(cells, names).filter(wanted[positions])
-            for cells, _, positions in self.batches(names)
+            for cells, _, positions in self._batches(names)
         ]
         return pa.Table.from_batches(parts).take(order)
+
+    def __copy__(self) -> Self:
+        return replace(self)  # with the same table, which keeps its copies of text files alive
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The table as plain values, so that a pickle names no private class."""
+        if not self.table:
+            return vars(self)
+        files = {name: list(map(vars, getattr(self.table, name))) for name in ("files", "filled")}
+        return vars(self) | {"table": vars(self.table) | files}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(table := self.table, dict):
+            from .tables import File, TableFiles
+
+            files = {name: [File(**own) for own in table[name]] for name in ("files", "filled")}
+            self.table = object.__new__(TableFiles)
+            vars(self.table).update(table | files)
 
     def __repr__(self) -> str:
         (n, d), count = self.X.shape, len(self.files)

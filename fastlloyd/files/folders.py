@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..extras import require
-from ..model.archive import DAMAGE
-from ..model.result import MODEL_FILE
+from ..model.archive import DAMAGE, MODEL_FILE
 from .formats import ARRAYS, TABLES, is_parquet
 from .wording import listed
 

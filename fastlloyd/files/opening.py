@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.blocks import collect
 from ..data.checks import as_weights
-from ..model.result import KMeansResult
+from ..model.base import Model, require_model
 from . import arrays, remote
 from .dataset import Dataset
 from .folders import find_files
@@ -124,7 +124,7 @@ def _read_weights(path: Path, data: Dataset) -> Array:
 def open_dataset(
     files: list[Path],
     reading: Reading,
-    model: KMeansResult | None = None,
+    model: Model | None = None,
     scratch: Path | None = None,
     on_cluster: bool = False,
 ) -> Dataset:
@@ -151,7 +151,7 @@ def open_dataset(
 def read(
     paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
-    model: KMeansResult | None = None,
+    model: Any = None,
     columns: Sequence[str] | None = None,
     include: Sequence[str] | None = None,
     exclude: Sequence[str] | None = None,
@@ -173,7 +173,7 @@ def read(
 
     Args:
         paths: A file, a folder of shards, or several of either.
-        model: A fit that will label the rows. Its columns are taken, by name.
+        model: A model or fitted estimator that will label the rows. Its columns are taken, by name.
         columns: The columns to cluster on. By default, those of numbers or the one of vectors.
         include: Columns to cluster on beside those, even if they raise a doubt.
         exclude: Columns to leave out.
@@ -192,6 +192,7 @@ def read(
         scratch: The folder for copies of text tables and of large data. By default, ``TMPDIR``.
     """
     reading = Reading.among(locals(), fitting=model is None)
+    model = None if model is None else require_model(model, "model")
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     files, notes = find_files(map(Path, paths))
     if not files:

@@ -58,7 +58,7 @@ class _Names:
         if data.id_column:
             self._names = data.take(self._targets, data.id_column)[0].combine_chunks()
         else:
-            self._names = self._pa.array(data.numbers(self._targets))
+            self._names = self._pa.array(data._numbers(self._targets))
 
     def of(self, positions: Array, own: Any) -> Any:
         """For some rows of ``X``, whose own names are given."""
@@ -91,8 +91,8 @@ def _batches(
         _Names(data, column) if isinstance(column, References) else column
         for column in found.values()
     ]
-    wanted = None if chosen is None else data.marks(chosen)
-    for cells, numbers, positions in data.batches(data.carried):
+    wanted = None if chosen is None else data._marks(chosen)
+    for cells, numbers, positions in data._batches(data._carried):
         ids, *kept = cells if data.id_column else [pa.array(numbers), *cells]
         complete, columns = positions >= 0, [ids]
         rows, slots = positions[complete], pa.array(complete.cumsum() - 1, mask=~complete)
@@ -102,7 +102,7 @@ def _batches(
             else:
                 columns.append(pa.array(source[rows]).take(slots))
         if located:
-            file, within = data.locate(numbers)
+            file, within = data._locate(numbers)
             columns += [pa.repeat(files[file[0]], len(numbers)), pa.array(within)]
         batch = pa.record_batch([*columns, *kept], names)
         yield batch if wanted is None else batch.filter(wanted[positions])
@@ -119,9 +119,9 @@ def _csv_rows(batch: Any) -> Iterator[tuple[Any, ...]]:
 def rehearse(data: Dataset, as_parquet: bool) -> None:
     """Write the carried columns to nowhere, so that a bad cell stops a run before its work."""
     pa, pq = require("pyarrow", "cli"), require("pyarrow.parquet", "cli")
-    for name in data.carried if any(map(is_parquet, data.files)) else ():  # text was read whole
+    for name in data._carried if any(map(is_parquet, data.files)) else ():  # text was read whole
         try:
-            for (cells,), _, positions in data.batches([name]):
+            for (cells,), _, positions in data._batches([name]):
                 cells.filter(positions >= 0)
                 if as_parquet:
                     pq.write_table(

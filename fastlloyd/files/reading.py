@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ..data.checks import as_choice, as_count
 from ..data.tables import is_numbered
-from ..model.result import KMeansResult
+from ..model.base import Model
 
 #: The choices that mean nothing for an array.
 FOR_TABLES = "columns", "include", "exclude", "id_column", "keep_columns", "weight_column"
@@ -58,19 +58,18 @@ class Reading:
         named = {choice.name for choice in fields(cls)} & values.keys()
         return cls(**{name: values[name] for name in named if values[name] is not None} | changes)
 
-    def following(self, model: KMeansResult, tabular: bool) -> Self:
+    def following(self, model: Model, tabular: bool) -> Self:
         """As the model's table was read, wherever no other choice is made."""
         names = model.columns if tabular and not is_numbered(model.columns or ()) else None
         columns, width = self.columns or names or (), model.centers.shape[1]
         return replace(self, columns=columns, fitted=model.reading or {}, width=width)
 
-    def for_model(self, model: KMeansResult, tabular: bool) -> Self:
+    def for_model(self, model: Model, tabular: bool) -> Self:
         """For rows that ``model`` will label. Its columns come before any choice."""
         own = replace(self, columns=()).following(model, tabular)
         return replace(
             own,
             columns=own.columns or self.columns,
             keep_totals=True,
-            spherical=(self.spherical or model.settings["metric"] == "cosine")
-            and not model.scaling,
+            spherical=(self.spherical or model.metric == "cosine") and not model.scaling,
         )

@@ -185,3 +185,6 @@ class TableFiles:
             np.arange(file.rows) if file.filled is None else file.filled for file in self.files
         )
         return np.concatenate([first + own for first, own in zip(firsts, places, strict=False)])
+
+
+Table = TableFiles  # its name in pickles of version 0.3.0

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from ..backends import local_source, make_team, open_source
-from ..data.checks import as_centers, is_remote
-from ..data.intake import ordered_like
+from ..data.checks import as_centers
 from ..empty_clusters import EmptyClusterWarning, describe_empty_clusters
 from ..inputs import Inputs, take_in
 from ..kernels.runtime.clock import compile_time, working_time
-from ..model.result import KMeansResult
-from ..options import Options
+from ..model.base import as_start
+from ..options import Algorithm, CountOrAuto, Device, Empty, Init, Metric, Options
 from ..randomness import RandomStateLike
+from ..results import KMeansResult
 from .checkpoint import Checkpoint
 from .minibatch import fit_source_in_batches
 from .restarts import Step
@@ -33,27 +33,24 @@ def _fit_where_the_rows_are(
 ) -> KMeansResult:
     began, X, team = working_time(), inputs.X, make_team(options.n_threads)
     if options.batch_size:
-        if is_remote(X):
-            raise ValueError("batch_size takes rows in this process, not a Dask collection")
         return fit_source_in_batches(local_source(X, inputs.weights, options.metric, team), options)
     with open_source(X, inputs.weights, options.metric, team, options.device) as source:
         opened = working_time()
         result = fit_source(source, options, checkpoint)
-    result.stats.add_time("preparing", opened - began)
+    result.stats._add_time("preparing", opened - began)
     return result
 
 
 def fit(inputs: Inputs, options: Options, checkpoint: Checkpoint | None = None) -> KMeansResult:
     """A whole fit, which gives no warning. The inputs decide whether it is standardized."""
-    if isinstance(options.init, KMeansResult):
-        options = replace(options, init=options.init.as_start(inputs.columns))
+    options.refuse_conflicts(rows=inputs.X)
     if options.given_centers:
-        options = replace(options, init=ordered_like(options.init, inputs.columns, "init"))
+        options = replace(options, init=as_start(options.init, inputs.columns))
     scaled = replace(options, init=start_for(inputs, options))
     compiled_before = compile_time()
     result = _fit_where_the_rows_are(inputs, scaled, checkpoint)
     if compiling := compile_time() - compiled_before:
-        result.stats.add_time("compiling", compiling)
+        result.stats._add_time("compiling", compiling)
     if options.given_centers:  # in the original units
         result.settings["init"] = as_centers(options.init, "init", result.centers.shape[1])
     result.settings["standardize"] = inputs.scaling is not None
@@ -74,15 +71,15 @@ def kmeans(
     X: Any,
     n_clusters: int,
     *,
-    init: Any = Options.init,
-    n_init: int | str = Options.n_init,
+    init: Init | Any = Options.init,
+    n_init: CountOrAuto = Options.n_init,
     max_iter: int = Options.max_iter,
-    tol: float = Options.tol,
+    tol: float | None = Options.tol,
     random_state: RandomStateLike = Options.random_state,
     sample_weight: Any = None,
-    algorithm: str = Options.algorithm,
-    metric: str = Options.metric,
-    empty: str = Options.empty,
+    algorithm: Algorithm = Options.algorithm,
+    metric: Metric = Options.metric,
+    empty: Empty = Options.empty,
     train_size: int | float | None = Options.train_size,
     refine: bool = Options.refine,
     size_min: int | None = Options.size_min,
@@ -92,7 +89,7 @@ def kmeans(
     batch_size: int | None = Options.batch_size,
     verify: bool = Options.verify,
     n_threads: int | None = Options.n_threads,
-    device: str = Options.device,
+    device: Device = Options.device,
     progress: bool = Options.progress,
     callback: Callable[[Step], object] | None = Options.callback,
     n_local_trials: int | None = Options.n_local_trials,
@@ -110,10 +107,12 @@ def kmeans(
         init: "k-means++" (greedy), "hierarchical", "k-means||", "random", an array of centres,
             or a callable ``init(X, n_clusters, random_state)`` that returns k of them. "auto" is
             "hierarchical" where k is large, and otherwise "k-means++". If an array has fewer than
-            k centres, k-means++ seeds the rest. An earlier result stands for its centres.
+            k centres, k-means++ seeds the rest. A model or a fitted estimator stands for its
+            centres.
         n_init: Restarts; the lowest inertia wins. "auto" is 10 for "random" and callables, else 1.
         max_iter: The most iterations of a run. With 0, the rows are only labelled.
-        tol: Stop once the centres' shifts are this small, relative to the data's spread.
+        tol: Stop once the centres' shifts are this small, relative to the data's spread. By
+            default 1e-4, or with ``batch_size`` 0.
         random_state: A seed or NumPy generator. None draws a seed from NumPy's global state.
         sample_weight: A non-negative weight for each row.
         algorithm: "auto", "lloyd", "elkan", "hamerly", "yinyang", "cohort", "boxes" or "plain".
@@ -132,7 +131,7 @@ def kmeans(
         n_threads: Threads for this call. By default, as many as the process is allowed.
         device: "cpu" or "cuda".
         progress: Show progress bars.
-        callback: Called with a ``Step`` after each iteration. Returning true ends the fit.
+        callback: Called with a ``Step`` after each iteration or batch. Returning true ends the fit.
         n_local_trials: Candidates for each k-means++ seed: 2 + ln k by default, 1 for plain.
         track_inertia: Record each iteration's inertia in ``history``.
     """

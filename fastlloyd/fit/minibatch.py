@@ -7,7 +7,7 @@ the running mean of all the rows ever given to it. A batch's sums are exact.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,14 @@ from ..kernels.exact.accumulator import exact_dot
 from ..kernels.exact.means import Means
 from ..kernels.exact.measure import own_distances
 from ..kernels.runtime.clock import working_time
-from ..model.result import KMeansResult, Stats
 from ..options import Options
 from ..progress import progress_bar
 from ..protocols import Distances
 from ..randomness import resolve_random_state
+from ..results import KMeansResult, Stats
 from ..search.screening import Labeller, screen_for
 from ..seeding.uniform import draw_evenly
+from .restarts import Step
 from .starts import plan_seeding
 from .training import recluster_with
 
@@ -111,6 +112,13 @@ class Schedule:
     reassignment_ratio: float = 0.01
 
 
+class Learnt(NamedTuple):
+    model: MiniBatch
+    steps: int
+    converged: bool
+    smoothed: float  #: the batches' inertia per unit of weight
+
+
 def fit_minibatch(
     source: InMemory,
     k: int,
@@ -118,8 +126,9 @@ def fit_minibatch(
     plan: Schedule,
     random: np.random.RandomState,
     report: Callable[[str], object] = lambda message: None,
-) -> tuple[MiniBatch, int, float]:
-    """Returns the model, the number of steps, and the smoothed inertia per unit of weight."""
+    callback: Callable[[Step], object] | None = None,
+) -> Learnt:
+    """``report`` gets scikit-learn's verbose lines. ``callback`` ends the fit by returning true."""
     judged = source.subset(random.randint(0, source.n, plan.init_size))
     starts = (seed_on_sample(source, k, init, plan.init_size, random) for _ in range(plan.n_init))
     start = min(starts, key=lambda centers: score(judged, centers)[1] if plan.n_init > 1 else 0)
@@ -133,27 +142,44 @@ def fit_minibatch(
     smoothing = min(2 * plan.batch_size / (source.n + 1), 1)
     smoothed, lowest, stalled = 0.0, math.inf, 0
     for step in range(1, steps + 1):
+        began = working_time()
         tickets = random.random_sample(plan.batch_size)
         rows = sampler.draw(tickets) if sampler else draw_evenly(source.n, tickets, _NONE)
         if rows is None:
             raise ValueError("every row of X is empty")
         batch = source.subset(rows, weighted=False)
         inertia, shifts = model.step(batch, means := means or batch.make_means(k), labeller)
-        inertia /= plan.batch_size
-        smoothed = inertia if step <= 2 else smoothed * (1 - smoothing) + inertia * smoothing
+        mean = inertia / plan.batch_size
+        smoothed = mean if step <= 2 else smoothed * (1 - smoothing) + mean * smoothing
         report(
-            f"Minibatch step {step}/{steps}: mean batch inertia: {inertia}, ewa inertia: {smoothed}"
+            f"Minibatch step {step}/{steps}: mean batch inertia: {mean}, ewa inertia: {smoothed}"
         )
-        if step == 1:  # the seeding's inertia says nothing of progress
-            continue
-        lowest, stalled = (smoothed, 0) if smoothed < lowest else (lowest, stalled + 1)
-        if tolerance and math.fsum(shifts.tolist()) <= tolerance:
-            report(f"Converged (small centers change) at step {step}/{steps}")
+        ending = None
+        if step > 1:  # the seeding's inertia says nothing of progress
+            lowest, stalled = (smoothed, 0) if smoothed < lowest else (lowest, stalled + 1)
+            if tolerance and math.fsum(shifts.tolist()) <= tolerance:
+                ending = "small centers change"
+            elif plan.max_no_improvement is not None and stalled >= plan.max_no_improvement:
+                ending = "lack of improvement in inertia"
+        if ending:
+            report(f"Converged ({ending}) at step {step}/{steps}")
+        stopped = callback and callback(
+            Step(
+                iteration=step,
+                moved=batch.n,
+                shift=math.fsum(shifts[np.isfinite(shifts)].tolist()),
+                relocated=int(np.isinf(shifts).sum()),
+                converged=bool(ending),
+                distances=Distances(batch.n * k),
+                seconds=working_time() - began,
+                inertia=inertia,
+                restart=0,
+                centers=model.centers.astype(source.dtype),
+            )
+        )
+        if ending or stopped:
             break
-        if plan.max_no_improvement is not None and stalled >= plan.max_no_improvement:
-            report(f"Converged (lack of improvement in inertia) at step {step}/{steps}")
-            break
-    return model, step, smoothed
+    return Learnt(model, step, bool(ending), smoothed)
 
 
 def default_init_size(batch_size: int, k: int, n: int) -> int:
@@ -168,20 +194,25 @@ def fit_source_in_batches(source: InMemory, options: Options) -> KMeansResult:
     check_trainable(source, k)
     size = min(options.batch_size, source.n)
     plan = Schedule(
-        size, default_init_size(size, k, source.n), options.restarts(), options.max_iter
+        size,
+        default_init_size(size, k, source.n),
+        options.restarts(),
+        options.max_iter,
+        options.tol,
     )
     with progress_bar(options.progress, "batches", None) as advance:
-        model, steps, _ = fit_minibatch(
-            source, k, options.init, plan, random, lambda message: advance()
+        model, steps, converged, _ = fit_minibatch(
+            source, k, options.init, plan, random, lambda message: advance(), options.callback
         )
     labels, distances = source.nearest(model.centers, 1)
     pairs = k * (steps * size + source.n)
     stats = Stats("mini-batch", source.team.size, Distances(pairs), lloyd_distances=pairs)
     stats.empty_clusters = count_empty(source, labels, k)
-    stats.add_time("iterating", working_time() - began)
-    converged = steps < options.max_iter * source.n // size
+    stats._add_time("iterating", working_time() - began)
     centers, settings = model.centers.astype(source.dtype), options.settings(random_state=seed)
     inertia = _inertia(source, distances)
-    result = KMeansResult(centers, labels, inertia, steps, converged, [], stats, settings)
+    result = KMeansResult(
+        centers, labels, inertia, steps, converged, [], stats, settings, metric=options.metric
+    )
     result.distances, result.weights = source.deliver_measures(distances)
     return result

@@ -17,9 +17,9 @@ from ..kernels.runtime.clock import working_time
 from ..kernels.runtime.threads import Team, side_by_side
 from ..loop.iterate import Iteration, Outcome, Rules, iterate
 from ..loop.verify import Verified
-from ..model.result import Stats
 from ..progress import progress_bar
 from ..protocols import REFERENCE, Distances, Partition, Source
+from ..results import Stats
 from .checkpoint import Checkpoint
 from .refine import Breathing, best_on_line
 from .starts import Seeding
@@ -196,7 +196,7 @@ def count_work(stats: Stats, source: Source, run: Run) -> Run:
     stats.seeding_distances += run.seeding_distances
     stats.lloyd_distances += source.n * len(run.outcome.centers) * run.outcome.passes
     for phase, seconds in run.seconds.items():
-        stats.add_time(phase, seconds)
+        stats._add_time(phase, seconds)
     return run
 
 

@@ -12,10 +12,10 @@ from ..inputs import training_positions
 from ..kernels.runtime.clock import working_time
 from ..kernels.runtime.threads import Team
 from ..loop.iterate import Rules
-from ..model.result import KMeansResult, Stats
 from ..options import Options
 from ..protocols import Source
 from ..randomness import resolve_random_state
+from ..results import KMeansResult, Stats
 from .checkpoint import Checkpoint
 from .refine import is_line
 from .restarts import Run, Runner, better, count_work
@@ -101,7 +101,7 @@ def fit_source(
     if steering and steering.trim and source.n_with_weight:
         inliers = _inliers(steering.check(source, k), k, steering.trim, random)
         runner = replace(runner, inliers=inliers)
-    stats.add_time("preparing", working_time() - began)
+    stats._add_time("preparing", working_time() - began)
     if isinstance(options.init, str) and options.init == "k-means++":
         runner = replace(runner, seeding_steps=k)
     best = _best_run(source, runner, options, random, stats)
@@ -120,6 +120,7 @@ def fit_source(
         outcome.history,
         stats,
         options.settings(random_state=seed, train_size=source.n if sampled else None),
+        metric=options.metric,
         outliers=labelled.outliers,
         distances=distances,
         weights=weights,

@@ -1,40 +1,66 @@
 """Centres as soon as possible: a hierarchy, without the exact iterations that could follow it."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends import make_team, open_source
 from ..backends.dense import DenseSource
+from ..compatibility import refuse_conflicts
 from ..constraints.sizes import SizeLimits
 from ..data.checks import as_choice, as_count
 from ..empty_clusters import EmptyClusterWarning, describe_empty_clusters
-from ..inputs import check_trainable, take_in
-from ..model.scaling import Scaling
-from ..options import Options
+from ..inputs import take_in, training_positions
+from ..model.base import Contents, read_centers
+from ..model.members import as_labels
+from ..options import CountOrAuto, Device, Metric, Options
 from ..progress import progress_bar
-from ..protocols import Source
 from ..randomness import RandomStateLike, resolve_random_state
+from ..results import Fitted
 from .build import Level, plan_hierarchy
 from .size_max import cap_sizes
 from .steps import Job
 
 
 @dataclass(repr=False, eq=False)
-class Hierarchy:
-    levels: list[Level]  #: from the top down, each with ``centers`` and their ``parents``
-    labels: Any  #: int32: each row's cluster, which for a few rows is not the nearest
+class Hierarchy(Fitted):
+    """The model of a tree's last level. For a few rows, ``labels`` is not the nearest centre."""
+
     passes: int  #: the neighbour passes that were made
-    columns: list[str] | None  #: the names of a table's columns
-    scaling: Scaling | None  #: with ``standardize=True``, the centres are in standard units
+    _parents: Array
+    _upper: list[Level]
+
+    _KIND: ClassVar[str] = "hierarchy"
 
     @property
-    def centers(self) -> Array:
-        """(k, d): those of the last level."""
-        return self.levels[-1].centers
+    def levels(self) -> list[Level]:
+        """From the top down, each with ``centers`` and their ``parents`` in the level above."""
+        return [*self._upper, Level(self.centers, self._parents)]
+
+    def _renumbered(self, numbers: Array) -> Self:
+        return replace(super()._renumbered(numbers), _parents=self._parents[np.argsort(numbers)])
+
+    def _contents(self) -> Contents:
+        header, arrays = super()._contents()
+        arrays |= {f"centers_{depth}": level.centers for depth, level in enumerate(self._upper)}
+        arrays |= {f"parents_{depth}": level.parents for depth, level in enumerate(self.levels)}
+        return header | {"passes": self.passes, "levels": len(self.levels)}, arrays
+
+    @classmethod
+    def _fields_in(cls, header: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any]:
+        fields, levels, above = super()._fields_in(header, arrays), list[Level](), 1
+        for depth in range(header["levels"]):
+            stored = arrays[f"centers_{depth}" if depth + 1 < header["levels"] else "centers"]
+            centers = read_centers(stored, fields["centers"].shape[1])
+            if len(as_labels(parents := arrays[f"parents_{depth}"], above)) != len(centers):
+                raise ValueError("each centre needs one parent")
+            levels.append(Level(centers, parents))
+            above = len(centers)
+        own = {"passes": int(header["passes"]), "_parents": levels.pop().parents, "_upper": levels}
+        return fields | own
 
     def __repr__(self) -> str:
         sizes = " > ".join(f"{len(level.centers):,}" for level in self.levels)
@@ -42,29 +68,19 @@ class Hierarchy:
         return f"<Hierarchy: {sizes} clusters in {columns:,} columns, {self.passes} passes>"
 
 
-def _limited(source: Source, k: int, size_max: int) -> DenseSource:
-    """The same source, once it is clear that the limit can hold."""
-    if not isinstance(source, DenseSource):
-        raise ValueError(
-            "size_max of a hierarchy takes dense rows in this process's memory, not a sparse "
-            "matrix, a Dask collection or device='cuda'"
-        )
-    SizeLimits(most=size_max).check(source.n, k)
-    return source
-
-
 def hierarchy(
     X: Any,
     n_clusters: int,
     *,
-    passes: int | str = "auto",
+    passes: CountOrAuto = "auto",
+    train_size: int | float | None = Options.train_size,
     size_max: int | None = Options.size_max,
     random_state: RandomStateLike = Options.random_state,
     sample_weight: Any = None,
-    metric: str = Options.metric,
+    metric: Metric = Options.metric,
     standardize: bool = Options.standardize,
     n_threads: int | None = Options.n_threads,
-    device: str = Options.device,
+    device: Device = Options.device,
     progress: bool = Options.progress,
 ) -> Hierarchy:
     """Find ``n_clusters`` centres by a tree of k-means runs, and then improve them locally.
@@ -72,6 +88,7 @@ def hierarchy(
     In each of ``passes`` neighbour passes, a row looks only at the centres nearest its own. "auto"
     goes on while they pay, and gives the centres that ``kmeans(init="hierarchical")`` starts from.
     With ``size_max``, the fullest clusters are then split, and rows move to clusters with room.
+    With ``train_size``, the tree grows on a sample, and every row then takes its nearest centre.
     The other arguments are those of :func:`kmeans`, and the answer is as repeatable.
     """
     options = Options.among(locals())
@@ -82,20 +99,37 @@ def hierarchy(
         limit = as_count(passes, "passes", least=0)
     inputs = take_in(X, sample_weight, options.standardize)
     random, team = resolve_random_state(random_state)[0], make_team(options.n_threads)
+    k, size_max = options.n_clusters, options.size_max
+    call = "hierarchy with size_max" if size_max else "hierarchy"
+    refuse_conflicts(call, rows=inputs.X, device=options.device)
     with (
         open_source(inputs.X, inputs.weights, options.metric, team, options.device) as source,
         progress_bar(options.progress, "hierarchy", None) as advance,
     ):
-        check_trainable(source, options.n_clusters)
-        dense = options.size_max and _limited(source, options.n_clusters, options.size_max)
-        tree = plan_hierarchy(options.n_clusters, limit, random)(source, advance)
-        labels, empty = source.deliver(tree.labels), tree.empty
-        if dense and options.size_max:
-            job = Job(random, advance)
-            labels = cap_sizes(dense, tree.levels[-1], labels, options.size_max, job)
-            empty = options.n_clusters - int(np.count_nonzero(np.bincount(labels)))
+        positions = training_positions(source, k, options.train_size, random)
+        if size_max:
+            SizeLimits(most=size_max).check(source.n, k)
+        sample = source if positions is None else source.subset(positions)
+        tree = plan_hierarchy(k, limit, random)(sample, advance)
+        last, empty = tree.levels[-1], tree.empty
+        labels = source.deliver(tree.labels) if sample is source else source.label(last.centers)
+        if size_max:
+            assert isinstance(source, DenseSource), "the table of conflicts refuses any other"
+            labels = cap_sizes(source, last, labels, size_max, Job(random, advance))
+            empty = k - int(np.count_nonzero(np.bincount(labels)))
     if empty:
-        message = describe_empty_clusters(options.n_clusters, empty, in_batches=False)
+        message = describe_empty_clusters(k, empty, in_batches=False)
         warnings.warn(message, EmptyClusterWarning, stacklevel=2)
-    levels = [level._replace(centers=level.centers.astype(source.dtype)) for level in tree.levels]
-    return Hierarchy(levels, labels, tree.passes, inputs.columns, inputs.scaling)
+    *upper, last = [
+        level._replace(centers=level.centers.astype(source.dtype)) for level in tree.levels
+    ]
+    return Hierarchy(
+        last.centers,
+        tree.passes,
+        last.parents,
+        upper,
+        labels=labels,
+        metric=options.metric,
+        columns=inputs.columns,
+        scaling=inputs.scaling,
+    )

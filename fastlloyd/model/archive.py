@@ -1,5 +1,6 @@
 """The container of models and checkpoints: a .npz file of plain arrays with a JSON header."""
 
+import io
 import json
 import math
 import os
@@ -7,7 +8,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -19,7 +20,12 @@ from ..loop.iterate import Iteration
 from ..protocols import Distances
 from ..version import __version__
 
+#: A path, or a binary file object.
+File = str | os.PathLike[str] | IO[bytes]
+
 FORMAT_VERSION = 2
+#: The model's name in a folder of results.
+MODEL_FILE = "model.npz"
 #: What NumPy and zipfile raise on a damaged file.
 DAMAGE = (
     ValueError,
@@ -53,9 +59,9 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def read_npz(path: Path, skip_objects: bool = False) -> dict[str, Array]:
+def read_npz(path: Path | io.BytesIO, skip_objects: bool = False) -> dict[str, Array]:
     """Every array of a .npz file. A claimed size is checked before anything is allocated."""
-    arrays = {}
+    arrays, size = {}, path.stat().st_size if isinstance(path, Path) else len(path.getbuffer())
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             with archive.open(member) as file:
@@ -71,7 +77,7 @@ def read_npz(path: Path, skip_objects: bool = False) -> dict[str, Array]:
                 if (
                     not 0
                     <= math.prod(shape) * dtype.itemsize
-                    <= min(member.file_size, path.stat().st_size * ratio)
+                    <= min(member.file_size, size * ratio)
                 ):
                     raise ValueError(
                         f"{member.filename} claims shape {shape}, more than the file holds"
@@ -83,7 +89,11 @@ def read_npz(path: Path, skip_objects: bool = False) -> dict[str, Array]:
     return arrays
 
 
-def write_archive(path: Path, kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+def _name(file: File) -> str:
+    return str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "the file"))
+
+
+def write_archive(path: File, kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     header = {
         "format": f"fastlloyd {kind}",
         "version": FORMAT_VERSION,
@@ -91,23 +101,27 @@ def write_archive(path: Path, kind: str, header: dict[str, Any], arrays: dict[st
         **header,
     }
     members = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+    target = atomic_file(Path(path)) if isinstance(path, str | os.PathLike) else nullcontext(path)
     # Before NumPy 2.2, savez leaves its archive open if a write fails, and a traceback follows.
-    with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with target as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_archive(file: File, kind: str, *others: str) -> tuple[dict[str, Any], dict[str, Array]]:
+    """A file of this ``kind``, or of one of the ``others``."""
+    path = _name(file)
+    source = Path(file) if isinstance(file, str | os.PathLike) else io.BytesIO(file.read())
     try:
-        arrays = read_npz(path)
+        arrays = read_npz(source)
         header = json.loads(arrays.pop("header").tobytes())
         found, newer = header["format"], header["version"] > FORMAT_VERSION
     except (*DAMAGE, OSError) as error:
         if isinstance(error, FileNotFoundError | PermissionError):
             raise
         raise ValueError(f"{path} is not a fastlloyd {kind}, or is damaged: {error}") from None
-    if found != f"fastlloyd {kind}":
+    if found not in [f"fastlloyd {name}" for name in (kind, *others)]:
         raise ValueError(f"{path} is a {found}, not a fastlloyd {kind}")
     if newer:
         raise ValueError(
@@ -117,12 +131,12 @@ def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array
 
 
 @contextmanager
-def reporting_damage(path: Path, kind: str) -> Iterator[None]:
+def reporting_damage(file: File, kind: str) -> Iterator[None]:
     """For making sense of what :func:`read_archive` found."""
     try:
         yield
     except (*DAMAGE, IndexError, AttributeError) as error:
-        raise ValueError(f"{path} is a damaged fastlloyd {kind}: {error!r}") from None
+        raise ValueError(f"{_name(file)} is a damaged fastlloyd {kind}: {error!r}") from None
 
 
 def read_history(steps: list[dict[str, Any]]) -> list[Iteration]:

@@ -1,15 +1,13 @@
 """Renumbering one clustering to agree with another."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends import local_source, make_team
-from ..data.checks import is_remote
 from ..extras import require
-from .result import KMeansResult
+from .base import Model, as_model
 
 
 def _pair(costs: Array) -> Array:
@@ -23,7 +21,7 @@ def _pair(costs: Array) -> Array:
 
 def _match_labels(reference: Array, labels: Array) -> Array:
     if not {reference.dtype.kind, labels.dtype.kind} <= set("iu"):
-        raise TypeError("match_clusters takes two results, or two arrays of integer labels")
+        raise TypeError("match_clusters takes two models, or two arrays of integer labels")
     if reference.ndim != 1 or reference.shape != labels.shape:
         raise ValueError(
             f"the labels have shapes {reference.shape} and {labels.shape}, not one a row each"
@@ -38,19 +36,11 @@ def _match_labels(reference: Array, labels: Array) -> Array:
     ]
 
 
-def match_clusters(reference: Any, result: Any) -> Any:
-    """Renumber the clusters of ``result`` to agree best with those of ``reference``.
+def _labels_of(value: Any) -> Array:
+    return np.asarray(getattr(value, "labels_", getattr(value, "labels", value)))
 
-    Given two results, pairs their centres at the least total squared distance, and returns a
-    renumbered copy of ``result``; the two may come from different rows. Given two arrays of labels
-    for the same rows, pairs clusters at the greatest overlap, and returns renumbered labels.
-    Clusters without a partner get new numbers.
-    """
-    reference, result = (getattr(part, "result_", part) for part in (reference, result))
-    if not (isinstance(reference, KMeansResult) and isinstance(result, KMeansResult)):
-        return _match_labels(
-            *(np.asarray(getattr(part, "labels", part)) for part in (reference, result))
-        )
+
+def _match_models(reference: Model, result: Model) -> Model:
     if reference.centers.shape[1] != result.centers.shape[1] or len(reference.centers) > len(
         result.centers
     ):
@@ -62,14 +52,21 @@ def match_clusters(reference: Any, result: Any) -> Any:
         raise ValueError(
             f"the results have different columns: {reference.columns} and {result.columns}"
         )
-    theirs = reference.scaling.undo(reference.centers) if reference.scaling else reference.centers
+    theirs = reference._as_start(None)
     theirs = result.scaling.apply(theirs) if result.scaling else theirs
     ours = local_source(result.centers, None, "euclidean", make_team(None))
-    numbers, labels = _pair(ours.table(np.array(theirs, np.float64, order="C"))), result.labels
-    if labels is not None:
-        labels = (
-            labels.map_blocks(numbers.take, dtype=np.int32)
-            if is_remote(labels)
-            else np.asarray(numbers, like=labels)[labels]
-        )
-    return replace(result, centers=result.centers[np.argsort(numbers)], labels=labels)
+    return result._renumbered(_pair(ours.table(np.array(theirs, np.float64, order="C"))))
+
+
+def match_clusters(reference: Any, result: Any) -> Any:
+    """Renumber the clusters of ``result`` to agree best with those of ``reference``.
+
+    Given two models or fitted estimators, pairs their centres at the least total squared distance,
+    and returns a renumbered copy of the second model; the two may come from different rows. Given
+    two arrays of labels for the same rows, pairs clusters at the greatest overlap, and returns
+    renumbered labels. Clusters without a partner get new numbers.
+    """
+    first, second = as_model(reference), as_model(result)
+    if not (first and second):
+        return _match_labels(_labels_of(reference), _labels_of(result))
+    return _match_models(first, second)

@@ -10,8 +10,9 @@ import numpy as np
 from ..arrays import Array
 from ..backends import open_source
 from ..backends.dense import DenseSource
+from ..compatibility import refuse_conflicts
 from ..data.blocks import blocks_of, collect, map_blocks
-from ..data.checks import as_matrix, is_on_gpu, is_remote, is_sparse
+from ..data.checks import as_matrix, is_remote
 from ..data.memory import LEAST_BUDGET, available_memory, is_mapped
 from ..data.weights import Weights
 from ..kernels.exact.measure import column_ranges
@@ -36,10 +37,7 @@ class Scaling(NamedTuple):
 
 def _dense_rows(X: Any) -> Any:
     """A matrix, or a Dask array of whole rows."""
-    if is_sparse(X):
-        raise ValueError("standardize would make a sparse matrix dense")
-    if is_on_gpu(X):
-        raise ValueError("standardize takes rows in the host's memory, not a GPU array")
+    refuse_conflicts("standardize", rows=X)
     if not is_remote(X):
         return as_matrix(X, "X")
     from ..backends.dask.distribute import as_row_chunks

@@ -28,6 +28,4 @@ def upgrade_settings(settings: dict[str, Any], scaling: Scaling | None) -> dict[
     settings = settings | {"standardize": scaling is not None}
     if scaling and isinstance(settings["init"], np.ndarray):
         settings["init"] = _original_units(settings["init"], scaling)
-    if "batch_size" in settings:
-        settings.pop("tol", None)  # always 0, and no option of a mini-batch fit
     return settings

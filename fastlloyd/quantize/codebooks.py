@@ -1,18 +1,19 @@
 """A product quantiser's codebooks as plain k-means fits, one for each sub-space."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends import local_source, make_team
 from ..batched.kmeans_batched import fit_problems
+from ..compatibility import refuse_conflicts
 from ..data.checks import as_choice, as_count, as_matrix
 from ..data.problems import check_each, stacked
 from ..inputs import training_positions
 from ..kernels.exact.subspaces import split_columns
 from ..kernels.runtime.jobs import SHORT_FIT
-from ..options import INITS, Options
+from ..options import INITS, Init, Options
 from ..randomness import RandomStateLike, resolve_random_state
 
 #: For ``train_size="auto"``, as in faiss.
@@ -32,10 +33,10 @@ def train_codebooks(
     n_subspaces: int,
     n_codes: int = 256,
     *,
-    init: str = "random",
+    init: Init = "random",
     max_iter: int = 25,
     tol: float = 0.0,
-    train_size: int | float | str | None = "auto",
+    train_size: int | float | Literal["auto"] | None = "auto",
     random_state: RandomStateLike = None,
     n_threads: int | None = None,
 ) -> Array:
@@ -45,9 +46,11 @@ def train_codebooks(
     ``ProductQuantizer.centroids``. The defaults are faiss's: ``train_size="auto"`` is 256 rows a
     code, the same ones for every sub-space. The other options are those of :func:`kmeans`.
     """
+    refuse_conflicts("train_codebooks", rows=X)
     X, team, k = as_matrix(X, "X"), make_team(n_threads), as_count(n_codes, "n_codes")
     width = subspace_width(X.shape[1], as_count(n_subspaces, "n_subspaces"))
-    init, random = as_choice(init, "init", INITS), resolve_random_state(random_state)[0]
+    as_choice(init, "init", INITS)
+    random = resolve_random_state(random_state)[0]
     options = Options(k, init, n_init=1, max_iter=max_iter, tol=tol, random_state=random)
     size = ROWS_A_CODE * k if train_size == "auto" else train_size
     rows = training_positions(local_source(X, None, "euclidean", team), k, size, random)

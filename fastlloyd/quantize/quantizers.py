@@ -1,33 +1,31 @@
 """Vectors as a few small codes each: product and residual quantisers, laid out as in faiss."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from ..arrays import Array, ceil_div
 from ..backends import local_source, make_team
 from ..backends.dense import DenseSource
+from ..compatibility import refuse_conflicts
 from ..data.checks import as_centers, as_count, as_numbers, check_magnitude
-from ..data.containers import is_empty
+from ..data.containers import center_type, is_empty
 from ..data.intake import as_rows, check_width
-from ..data.problems import require_dense
 from ..data.weights import Weights
 from ..inputs import training_positions
 from ..kernels.exact.measure import exact_inertia
 from ..kernels.exact.subspaces import subtract_rows
 from ..kernels.runtime.jobs import run_jobs
 from ..kernels.runtime.threads import Team
-from ..model.archive import read_archive, reporting_damage, write_archive
+from ..model.archive import File, read_archive, reporting_damage, write_archive
 from ..options import as_count_or_share
 from ..randomness import RandomStateLike, resolve_random_state
 from .codebooks import ROWS_A_CODE, subspace_width
 from .codes import MOST_CODES, as_codes, code_dtype, pack_codes, unpack_codes
-from .training import Lesson, Subspaces, code_type, in_batches, learn
+from .training import Lesson, Subspaces, in_batches, learn
 
 #: Rows are encoded in blocks, each this long or with this many values, whichever is less.
 _BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 23
@@ -43,14 +41,15 @@ def _spans(n: int, d: int, values: int) -> Iterator[slice]:
 class Quantizer(ABC):
     """``codebooks`` is (codebooks, codes, columns), and a row's code names an entry of each."""
 
-    _KIND: ClassVar[str]
+    _NAME: ClassVar[str]
+    _KIND: ClassVar[str]  #: what its file says that it is
 
     def __init__(
         self,
         n_codebooks: int,
         n_codes: int,
         steps: int,
-        train_size: int | float | str | None,
+        train_size: int | float | Literal["auto"] | None,
         random_state: RandomStateLike,
         n_threads: int | None,
     ) -> None:
@@ -96,9 +95,9 @@ class Quantizer(ABC):
 
     def _rows(self, X: Any, wanted: list[str] | None) -> tuple[Array, list[str] | None]:
         """The rows, of which there may be none, and the names of their columns."""
-        require_dense(X, type(self).__name__)
+        refuse_conflicts(self._NAME, rows=X)
         X, columns = as_rows(X, wanted, may_be_empty=True)
-        require_dense(X, type(self).__name__)  # a table may hold a sparse matrix
+        refuse_conflicts(self._NAME, rows=X)  # a table may hold a sparse matrix
         return X, columns
 
     def _open(self, X: Array, weights: Any) -> DenseSource:
@@ -116,7 +115,7 @@ class Quantizer(ABC):
         shape, start = (self._count, self.n_codes, self._width(source.d)), None
         if init is not None:
             start = _as_codebooks(
-                earlier.codebooks if earlier else init, "init", code_type(source.X)
+                earlier.codebooks if earlier else init, "init", center_type(source.X.dtype)
             )
             if start.shape != shape:
                 raise ValueError(f"init has shape {start.shape}, but must be {shape}")
@@ -182,34 +181,37 @@ class Quantizer(ABC):
         quantizer._codebooks = codebooks
         return quantizer
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .npz file of plain arrays, which replaces ``path`` only once it is whole."""
+    def save(self, path: File) -> None:
+        """Write a .npz file of plain arrays: to a path, atomically, or to a binary file object."""
         header = {"columns": self.columns, "steps": self.steps, "train_size": self.train_size}
-        write_archive(Path(path), self._KIND, header, {"codebooks": self.codebooks})
+        write_archive(path, self._KIND, header, {"codebooks": self.codebooks})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, n_threads: int | None = None) -> Self:
-        """Read and check what :meth:`save` wrote. Nothing in the file is ever run."""
-        n_threads, (header, arrays) = (
-            make_team(n_threads).asked,
-            read_archive(Path(path), cls._KIND),
-        )
-        with reporting_damage(Path(path), cls._KIND):
-            options = {name: header[name] for name in ("steps", "train_size")}
-            quantizer = cls.from_codebooks(arrays["codebooks"], n_threads=n_threads, **options)
-            quantizer.columns = columns = header["columns"]
-            named = isinstance(columns, list) and all(isinstance(name, str) for name in columns)
-            if columns is not None and not (named and len(columns) == quantizer.d):
-                raise ValueError(f"it needs {quantizer.d} names of columns")
+    def _from_contents(cls, header: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        options = {name: header[name] for name in ("steps", "train_size")}
+        quantizer = cls.from_codebooks(arrays["codebooks"], **options)
+        quantizer.columns = columns = header["columns"]
+        named = isinstance(columns, list) and all(isinstance(name, str) for name in columns)
+        if columns is not None and not (named and len(columns) == quantizer.d):
+            raise ValueError(f"it needs {quantizer.d} names of columns")
+        return quantizer
+
+    @classmethod
+    def load(cls, path: File, *, n_threads: int | None = None) -> Self:
+        """:func:`fastlloyd.load`, for a file that must hold this kind of quantiser."""
+        header, arrays = read_archive(path, cls._KIND)
+        with reporting_damage(path, cls._KIND):
+            quantizer = cls._from_contents(header, arrays)
+        quantizer.n_threads = make_team(n_threads).asked
         return quantizer
 
 
-def _as_codebooks(value: Any, name: str, dtype: type | None = None) -> Array:
+def _as_codebooks(value: Any, name: str, dtype: Any = None) -> Array:
     """A checked copy."""
     books = as_numbers(value, name)
     if books.ndim != 3 or not books.size:
         raise ValueError(f"{name} must be (codebooks, codes, columns), not of shape {books.shape}")
-    dtype, width = dtype or code_type(books), books.shape[2]
+    dtype, width = center_type(books.dtype) if dtype is None else dtype, books.shape[2]
     centers = as_centers(books.reshape(-1, width), name, width, dtype=dtype)
     return centers.astype(dtype).reshape(books.shape)
 
@@ -226,7 +228,7 @@ class ProductQuantizer(Quantizer):
         n_threads: Threads for each call. The answer is the same for any number, on any machine.
     """
 
-    _KIND = "product quantizer"
+    _NAME, _KIND = "ProductQuantizer", "product quantizer"
 
     def __init__(
         self,
@@ -234,7 +236,7 @@ class ProductQuantizer(Quantizer):
         n_codes: int = 256,
         *,
         steps: int = 3,
-        train_size: int | float | str | None = "auto",
+        train_size: int | float | Literal["auto"] | None = "auto",
         random_state: RandomStateLike = None,
         n_threads: int | None = None,
     ) -> None:
@@ -284,7 +286,7 @@ class ResidualQuantizer(Quantizer):
     ``n_levels`` is the number of codebooks. The other arguments are :class:`ProductQuantizer`'s.
     """
 
-    _KIND = "residual quantizer"
+    _NAME, _KIND = "ResidualQuantizer", "residual quantizer"
 
     def __init__(
         self,
@@ -292,7 +294,7 @@ class ResidualQuantizer(Quantizer):
         n_codes: int = 256,
         *,
         steps: int = 3,
-        train_size: int | float | str | None = "auto",
+        train_size: int | float | Literal["auto"] | None = "auto",
         random_state: RandomStateLike = None,
         n_threads: int | None = None,
     ) -> None:
@@ -319,7 +321,7 @@ class ResidualQuantizer(Quantizer):
         return np.stack(books)
 
     def _encode(self, source: DenseSource, codes: Array) -> None:
-        dtype = np.result_type(code_type(source.X), self.codebooks)
+        dtype = np.result_type(center_type(source.X.dtype), self.codebooks)
 
         def encode_block(span: slice, team: Team) -> None:
             rows = source.X[span].astype(dtype, order="C")

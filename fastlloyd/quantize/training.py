@@ -15,6 +15,7 @@ from ..arrays import Array, ceil_div
 from ..backends.batch import Batch
 from ..backends.dense import DenseSource
 from ..data.checks import check_magnitude
+from ..data.containers import center_type
 from ..data.problems import stacked
 from ..hierarchical.build import plan_hierarchy
 from ..hierarchical.steps import Clusters, Job
@@ -69,7 +70,7 @@ class Subspaces(NamedTuple):
         X, width = self.source.X, self.width
         columns = X[:, self.numbers.start * width : self.numbers.stop * width]
         parts = split_columns(team, columns, positions, len(self.numbers))
-        return parts.astype(code_type(X), copy=False)
+        return parts.astype(center_type(X.dtype), copy=False)
 
     def batch(self, positions: Array, team: Team) -> Batch:
         """A problem for each sub-space, from rows in increasing order."""
@@ -79,18 +80,13 @@ class Subspaces(NamedTuple):
         if self.source.weighted:
             weights = np.tile(self.source.weights.values[positions], len(self.numbers))
         X = self.source.X
-        whole = (len(positions), self.width) == X.shape and X.dtype == code_type(X)
+        whole = (len(positions), self.width) == X.shape and X.dtype == center_type(X.dtype)
         parts = X[None] if whole else self.split(positions, team)
         return Batch(team, stacked(parts, weights), known=known)
 
 
 #: Gives the codebooks from which the last stage of some sub-spaces starts.
 Start = Callable[[Subspaces, Team], Array]
-
-
-def code_type(X: Array) -> type:
-    """Bytes and halves are float32 values too, and faiss takes nothing else."""
-    return np.float64 if X.dtype == np.float64 else np.float32
 
 
 def in_batches(source: DenseSource, count: int) -> list[Subspaces]:
@@ -168,7 +164,7 @@ def learn(source: DenseSource, lesson: Lesson, random: np.random.RandomState) ->
 
     def learn_some(subspaces: Subspaces, team: Team) -> Array:
         books = _finish(subspaces, team, start(subspaces, team), lesson, MOST_REPEATS)
-        return books.astype(code_type(source.X))
+        return books.astype(center_type(source.X.dtype))
 
     short = len(positions) * k * source.d // count <= SHORT_FIT
     return np.concatenate(list(run_jobs(source.team, learn_some, in_batches(source, count), short)))

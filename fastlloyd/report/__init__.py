@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,16 +11,19 @@ from ..arrays import Array, spread_rows
 from ..backends import local_source, make_team
 from ..data.checks import is_sparse
 from ..model.archive import atomic_file
+from ..model.base import Model
 from ..model.members import on_host
 from ..model.pairing import result_for
-from ..model.result import KMeansResult
-from ..selection.metrics import distances_apart, silhouette
+from ..model.silhouette import distances_apart, silhouette
 from ..version import __version__
 from . import page
 from .cards import has_telling_columns, profile_section
 from .examples import examples_section, farthest_section
 from .profile import profile_rows
 from .rows import Rows, rows_of
+
+if TYPE_CHECKING:
+    from ..results import KMeansResult
 
 #: The sample behind the PCA view and the silhouette has at most so many rows, and values.
 SAMPLE_ROWS, SAMPLE_VALUES = 3000, 20_000_000
@@ -30,16 +33,16 @@ _NOTE_BYTES = 2000
 _IMBALANCE = "The imbalance is 1 for equal sizes, and k if one cluster has every row."
 
 
-def _silhouette(result: KMeansResult, rows: Rows, sample: Array) -> float:
+def _silhouette(result: Model, rows: Rows, sample: Array) -> float:
     if len(sample) < min(_SILHOUETTE_ROWS * len(result.centers), len(result.labels)):
         return math.nan
     sample = sample if result.outliers is None else sample[~result.outliers[sample]]
-    X = result.prepare(on_host(rows.X[sample]))
-    source = local_source(X, None, result.settings["metric"], make_team(None))
+    X = result._prepare(on_host(rows.X[sample]))
+    source = local_source(X, None, result.metric, make_team(None))
     return silhouette(distances_apart(source), result.labels[sample])
 
 
-def _summary(result: KMeansResult, rows: Rows, sample: Array) -> str:
+def _summary(result: Model, rows: Rows, sample: Array) -> str:
     sizes, legend = result.sizes, _IMBALANCE
     facts = {
         "rows": f"{sizes.sum():,}",
@@ -60,7 +63,7 @@ def _summary(result: KMeansResult, rows: Rows, sample: Array) -> str:
     return page.facts(facts.items()) + page.note(legend) + reading
 
 
-def _work(result: KMeansResult) -> dict[str, str]:
+def _work(result: "KMeansResult") -> dict[str, str]:
     stats = result.stats
     return {
         "algorithm": stats.algorithm,
@@ -76,7 +79,7 @@ def _work(result: KMeansResult) -> dict[str, str]:
     }
 
 
-def _how_it_went(result: KMeansResult) -> str:
+def how_it_went(result: "KMeansResult") -> str:
     ending = "Converged after" if result.converged else "Stopped, without converging, after"
     settings = {
         name: value if isinstance(value, str | int | float) else "given"
@@ -92,7 +95,7 @@ def _how_it_went(result: KMeansResult) -> str:
     ) + page.section("Settings", page.pairs((settings | {"fastlloyd": __version__}).items()))
 
 
-def write_report(path: Path, result: KMeansResult, X: Any, show: Any) -> None:
+def write_report(path: Path, result: Model, X: Any, show: Any, ending: str) -> None:
     rows = rows_of(X, result)
     result = result_for(result, rows.X)
     (k, d), labels = result.centers.shape, result.labels
@@ -110,14 +113,13 @@ def write_report(path: Path, result: KMeansResult, X: Any, show: Any) -> None:
         lambda ax: plots.pca(result, sampled, ax, labels=labels[sample]),
         "The rows on two principal components",
     )
-    html = page.document(
-        f"{k:,} cluster{'s' * (k > 1)}" + f" of {page.text(rows.source)}" * bool(rows.source),
-        _summary(result, rows, sample),
-        page.side_by_side(sizes, view),
-        cards,
-        farthest_section(result, rows, show, colors, profile),
-        examples,
-        _how_it_went(result),
-    )
+    summary, pictures = _summary(result, rows, sample), page.side_by_side(sizes, view)
+    farthest = farthest_section(result, rows, show, colors, profile)
+    if profile:
+        sections = [summary, pictures, cards, farthest, examples]
+    else:  # embeddings, whose clusters are known only by their examples: the topics
+        sections = [examples, summary, pictures, farthest]
+    title = f"{k:,} cluster{'s' * (k > 1)}" + f" of {page.text(rows.source)}" * bool(rows.source)
+    html = page.document(title, *sections, ending)
     with atomic_file(path) as file:
         file.write(html.encode())

@@ -9,8 +9,8 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import is_sparse
 from ..loop.empty import farthest_first
+from ..model.base import Model
 from ..model.members import on_host
-from ..model.result import KMeansResult
 from .page import coloured, folded, note, section, text
 from .profile import Profile, as_figure
 from .rows import Rows, captions
@@ -45,7 +45,7 @@ def _table(second: str, third: str, lines: Iterable[str]) -> str:
     return f'<table class="rows">{head}{"".join(lines)}</table>'
 
 
-def examples_section(result: KMeansResult, rows: Rows, show: Any, colors: list[str]) -> str:
+def examples_section(result: Model, rows: Rows, show: Any, colors: list[str]) -> str:
     sizes, k = result.sizes, len(result.centers)
     listed = np.argsort(-sizes, kind="stable")[:MOST_LISTED] if k > GROUP else np.arange(k)
     room = EXAMPLES_BYTES // len(listed)
@@ -71,7 +71,7 @@ def examples_section(result: KMeansResult, rows: Rows, show: Any, colors: list[s
     return section("Examples", note(legend), *groups)
 
 
-def _oddities(result: KMeansResult, rows: Rows, positions: Array, profile: Profile) -> list[str]:
+def _oddities(result: Model, rows: Rows, positions: Array, profile: Profile) -> list[str]:
     """For each row, the column that adds most to its distance from its cluster's mean."""
     values = on_host(rows.X[positions])
     values = values.toarray() if is_sparse(values) else values
@@ -87,7 +87,7 @@ def _oddities(result: KMeansResult, rows: Rows, positions: Array, profile: Profi
 
 
 def farthest_section(
-    result: KMeansResult, rows: Rows, show: Any, colors: list[str], profile: Profile | None
+    result: Model, rows: Rows, show: Any, colors: list[str], profile: Profile | None
 ) -> str:
     farthest = farthest_first(result.distances.copy(), lambda places: places)
     positions = np.array(list(islice(farthest, FARTHEST_ROWS)), np.int64)

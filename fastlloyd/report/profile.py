@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Array
 from ..data.blocks import blocks_of
 from ..data.checks import is_sparse
+from ..model.base import Model
 from ..model.members import nearest_members, on_host
 from ..model.pairing import result_for
-from ..model.result import KMeansResult
 from .rows import Rows, rows_of
 
 #: The values that are kept for each cluster.
@@ -114,9 +114,9 @@ def _shares(codes: Array, values: list[str], labels: Array, k: int) -> list[Shar
     ]
 
 
-def profile_rows(result: KMeansResult, rows: Rows) -> Profile:
+def profile_rows(result: Model, rows: Rows) -> Profile:
     """``result`` has been paired with the rows."""
-    (k, d), labels, weights = result.centers.shape, result.labels, result.counted_weights()
+    (k, d), labels, weights = result.centers.shape, result.labels, result._counted_weights()
     weights = np.ones(len(labels)) if weights is None else weights
     sums, totals = _cluster_sums(rows.X, labels, k, weights), np.bincount(labels, weights, k)
     with np.errstate(invalid="ignore"):
@@ -131,6 +131,6 @@ def profile_rows(result: KMeansResult, rows: Rows) -> Profile:
     return Profile(result.sizes, columns, means, overall, commonest)
 
 
-def make_profile(result: KMeansResult, X: Any) -> Profile:
+def make_profile(result: Model, X: Any) -> Profile:
     rows = rows_of(X, result)
     return profile_rows(result_for(result, rows.X), rows)

@@ -11,8 +11,8 @@ from ..data.containers import NotNumbersError
 from ..data.tables import Table, open_table
 from ..files.dataset import Dataset
 from ..files.wording import listed
-from ..model.assignment import addressable_rows
-from ..model.result import KMeansResult
+from ..model.base import Model
+from ..model.prediction import addressable_rows
 
 #: Unless the user chooses, a row is shown by so many of the text columns.
 _SHOWN_BY_DEFAULT = 3
@@ -108,7 +108,7 @@ class FileRows(Rows):
     def values(self, name: str) -> Iterator[list[Any]]:
         from ..files.cells import trimmed
 
-        for (cells,), _, positions in self._data.batches([name]):
+        for (cells,), _, positions in self._data._batches([name]):
             yield trimmed(cells).filter(positions >= 0).to_pylist()
 
     def cells(self, positions: Array, names: Sequence[str]) -> list[list[Any]]:
@@ -119,7 +119,7 @@ class FileRows(Rows):
         data = self._data
         if data.id_column:
             return [f"{data.id_column} {own}" for own in self.cells(positions, [data.id_column])[0]]
-        files, numbers = data.locate(data.numbers(positions))
+        files, numbers = data._locate(data._numbers(positions))
         if len(data.files) == 1:
             return super().titles(numbers)
         distinct = len({path.name for path in data.files}) == len(data.files)
@@ -132,7 +132,7 @@ class FileRows(Rows):
         return self._data.keep_columns or super().shown_by_default()
 
 
-def rows_of(X: Any, result: KMeansResult) -> Rows:
+def rows_of(X: Any, result: Model) -> Rows:
     if isinstance(X, Dataset):
         return FileRows(X, result.columns)
     if not (is_sparse(X) or is_remote(X) or is_on_gpu(X)) and isinstance(X := open_table(X), Table):

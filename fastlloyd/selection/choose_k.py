@@ -11,10 +11,10 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import as_count, is_sparse
 from ..inputs import take_in
-from ..model.result import KMeansResult
-from ..options import Options
+from ..options import Metric, Options
 from ..progress import progress_bar
 from ..randomness import RandomStateLike
+from ..results import KMeansResult
 from .criteria import pick_greatest
 from .metrics import Evaluator
 
@@ -110,7 +110,7 @@ def choose_k(
     sample_size: int = 3000,
     n_repeats: int = 4,
     sample_weight: Any = None,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     random_state: RandomStateLike = None,
     n_threads: int | None = None,
     progress: bool = False,
@@ -129,13 +129,9 @@ def choose_k(
         options: Passed to :func:`kmeans`. ``refine`` is on unless you turn it off, as a poor local
             optimum would count against its k.
     """
-    settled = Options(
-        **{"refine": True, **options}, metric=metric, random_state=random_state, n_threads=n_threads
-    )
-    if settled.given_centers:
-        raise ValueError("init holds the centres of one k: choose_k needs a method or a callable")
-    if settled.steering:
-        raise ValueError("choose_k does not take size_min, size_max or trim: choose k without them")
+    options = {"refine": not options.get("batch_size"), **options}
+    settled = Options(**options, metric=metric, random_state=random_state, n_threads=n_threads)
+    settled.refuse_conflicts("choose_k", rows=X)
     inputs = take_in(X, sample_weight, settled.standardize)
     evaluator = Evaluator(
         inputs, settled, as_count(sample_size, "sample_size"), as_count(n_repeats, "n_repeats")

@@ -13,9 +13,10 @@ from ..data.checks import is_sparse
 from ..extras import require
 from ..fit.kmeans import fit
 from ..inputs import Inputs
-from ..model.result import KMeansResult
+from ..model.silhouette import distances_apart, silhouette
 from ..options import Options
 from ..randomness import resolve_random_state
+from ..results import KMeansResult
 from ..seeding.uniform import draw_with_weight
 from .criteria import Gap, davies_bouldin, elbow_strength, gap_statistic, reference_sets
 
@@ -23,21 +24,6 @@ from .criteria import Gap, davies_bouldin, elbow_strength, gap_statistic, refere
 ROWS_PER_CLUSTER = 3
 #: Each use of random numbers has a stream of its own.
 _SAMPLE, _HALVES = range(2)
-_COLUMNS_AT_ONCE = 256
-
-
-def distances_apart(source: InMemory) -> Array:
-    """The distance between each two rows."""
-    parts = np.array_split(np.arange(source.n), source.n // _COLUMNS_AT_ONCE + 1)
-    return np.sqrt(np.hstack([source.table(source.take(part)) for part in parts]))
-
-
-def silhouette(apart: Array, labels: Array) -> float:
-    """NaN if the rows are all in one cluster, or each in its own."""
-    if not 1 < len(np.unique(labels)) < len(labels):
-        return math.nan
-    metrics = require("sklearn.metrics", "sklearn")
-    return float(metrics.silhouette_score(apart, labels, metric="precomputed"))
 
 
 class Sample:

@@ -12,7 +12,7 @@ WEIGHTS = np.random.default_rng(0).random(400) * 1e-3 * (np.arange(400) > 9)
 
 
 def check(result, rows):
-    points = np.float64(result.prepare(rows))
+    points = np.float64(result._prepare(rows))
     if result.settings["metric"] == "cosine":
         points /= np.linalg.norm(points, axis=1)[:, None]
     expected = np.square(points - result.centers[result.labels]).sum(axis=1)

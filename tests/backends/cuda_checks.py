@@ -29,7 +29,7 @@ def same_fit(X, **options):
     }
     result = fastlloyd.kmeans(X, device="cuda", **options)
     assert_same(result, expected := fastlloyd.kmeans(X, **options))
-    np.testing.assert_equal(result.by_row(), expected.by_row())
+    np.testing.assert_equal(result._by_row(), expected._by_row())
     return result
 
 

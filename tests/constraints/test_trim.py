@@ -113,7 +113,7 @@ def test_merged_copies_give_the_answer_of_the_rows_themselves(kind, trim):
             fastlloyd.kmeans(given, 5, algorithm=name, **options) for name in ("auto", "lloyd")
         )
         assert_same(merged, plain)
-        np.testing.assert_equal(merged.by_row(), plain.by_row())
+        np.testing.assert_equal(merged._by_row(), plain._by_row())
         assert [step.moved for step in merged.history] == [step.moved for step in plain.history]
 
 

@@ -114,11 +114,11 @@ def test_results_models_estimators_and_tables():
     X = blobs(200, 6)
     table = pd.DataFrame(X + 50, columns=list("abcdef"))
     result = fastlloyd.kmeans(table, 4, standardize=True, random_state=0)
-    expected = by_the_rule(result.prepare(table), result.labels, 0.97)
+    expected = by_the_rule(result._prepare(table), result.labels, 0.97)
     assert 20 < len(set(expected)) < 180
     estimator = fastlloyd.KMeans(4, standardize=True, random_state=0).fit(table)
     shuffled = table[list("fedcba")].assign(note="text")
-    for fit in (result, result.without_rows(), estimator):
+    for fit in (result, result._without_rows(), estimator):
         np.testing.assert_array_equal(fastlloyd.near_duplicates(shuffled, fit, 0.97), expected)
 
 

@@ -289,7 +289,7 @@ def answers_for_new_rows(X, hold, standardize):
     yield from (result.predict(hold()), model.predict(hold()), batches.fit(X).predict(hold()))
     yield from (result.predict(hold(), size_max=50), model.transform(hold()))
     for limits in ({}, {"size_max": 50}):
-        yield from result.assign(hold(), **limits).by_row().values()
+        yield from result.assign(hold(), **limits)._by_row().values()
     for m in (1, 3):
         yield from fastlloyd.nearest(hold(), X[:5], m)
     for quantizer in (fastlloyd.ProductQuantizer(2, 4), fastlloyd.ResidualQuantizer(3, 4)):

@@ -29,7 +29,7 @@ def with_sizes(*sizes):
 def test_assigning_the_rows_of_the_fit_repeats_it(hold, metric, monkeypatch):
     fit = fastlloyd.kmeans(hold(X), 6, metric=metric, random_state=0)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 400)
-    result = fit.without_rows().assign(hold(X))
+    result = fit._without_rows().assign(hold(X))
     assert result.inertia == fit.inertia == math.fsum(result.distances)
     np.testing.assert_array_equal(result.labels, fit.labels, strict=True)
 
@@ -89,8 +89,8 @@ def test_the_model_file_keeps_what_is_known_of_the_rows(tmp_path):
     result = replace(RESULT, weights=np.arange(300.0), outliers=outliers)
     result.save(tmp_path / "m.npz")
     for again in (fastlloyd.load(tmp_path / "m.npz"), pickle.loads(pickle.dumps(result))):
-        np.testing.assert_equal(again.by_row(), result.by_row())
-    result.without_rows().save(tmp_path / "m.npz")
+        np.testing.assert_equal(again._by_row(), result._by_row())
+    result._without_rows().save(tmp_path / "m.npz")
     model = fastlloyd.load(tmp_path / "m.npz")
     for ask in (lambda: model.sizes, model.examples, lambda: model.sample(3)):
         with pytest.raises(ValueError, match=r"result\.assign\(X\)"):
@@ -110,7 +110,7 @@ def test_damaged_distances_in_a_model_file(tmp_path, distances):
 
 def test_labels_that_were_set_by_hand_are_saved_alone(tmp_path):
     replace(RESULT, labels=RESULT.predict(X[:9])).save(tmp_path / "m.npz")
-    assert list(fastlloyd.load(tmp_path / "m.npz").by_row()) == ["labels"]
+    assert list(fastlloyd.load(tmp_path / "m.npz")._by_row()) == ["labels"]
 
 
 def test_a_result_with_labels_but_no_distances_asks_for_the_rows():

@@ -92,7 +92,7 @@ def test_the_report_of_a_table(tmp_path):
     table = TABLE.assign(age=TABLE.age.where(TABLE.name != "n7", 47))
     result = fastlloyd.kmeans(table[["income", "age"]], 2, standardize=True, random_state=0)
     html = report(tmp_path, result, table)
-    score = silhouette_score(result.prepare(table), result.labels)
+    score = silhouette_score(result._prepare(table), result.labels)
     assert f"<strong>{score:.2f}</strong>silhouette" in html
     assert "Bath <i>100%" in section(html, "Profiles")
     assert re.match(".*?<p>n7 · Hull <i>row 7</i><p>age is 47,", section(html, "Outliers"))
@@ -133,7 +133,7 @@ def test_the_report_of_embeddings(tmp_path):
 def test_sixteen_thousand_clusters_of_long_texts_fit_in_5_mb(tmp_path):
     k, X = 16_384, RANDOM.standard_normal((3 * 16_384, 16), np.float32)
     labels = np.arange(3 * k) % k
-    result = replace(fastlloyd.kmeans(X[:9], 2).without_rows(), centers=X[:k], labels=labels)
+    result = replace(fastlloyd.kmeans(X[:9], 2)._without_rows(), centers=X[:k], labels=labels)
     result.distances = np.square(X - X[labels]).sum(axis=1, dtype=float)
     html = report(tmp_path, result, X, show=["<長い&文>" * 200] * len(X))
     assert (tmp_path / "r.html").stat().st_size < 5e6
@@ -160,5 +160,5 @@ def test_cut_text_ends_between_characters():
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (4, 4), (30, 1)])
 def test_reports_with_nothing_to_compare(tmp_path, n, k):
     X = blobs(n, 1)
-    html = report(tmp_path, fastlloyd.kmeans(X, k).without_rows(), X)
+    html = report(tmp_path, fastlloyd.kmeans(X, k)._without_rows(), X)
     assert "silhouette" not in html and ">nan" not in html

@@ -9,7 +9,7 @@ import numpy as np
 from ...algorithms import ALGORITHMS
 from ...arrays import Array
 from ...data.checks import as_choice, as_matrix, as_weights, check_magnitude, check_shape, is_on_gpu
-from ...data.containers import NotNumbersError, readable_type
+from ...data.containers import NotNumbersError, center_type, readable_type
 from ...data.dense import mean_of
 from ...data.weights import Weights, scale_weights
 from ...kernels.exact.accumulator import exact_dot
@@ -31,7 +31,7 @@ class CudaSource(LocalSource):
     def __init__(self, team: Team, X: Any, weights: Weights, spherical: bool) -> None:
         self.team, self.weights, self.spherical = team, weights, spherical
         self.rows, (self.n, self.d) = DeviceRows(X, spherical), X.shape
-        self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+        self.dtype = center_type(X.dtype)
         self.magnitude, self._on_host = self.rows.magnitude, isinstance(X, np.ndarray)
 
     @cached_property

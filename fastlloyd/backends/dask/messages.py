@@ -76,7 +76,7 @@ class Change(NamedTuple):
     spent: Distances
 
 
-MIXED_TYPES = "the chunks of X differ in type: some are float32, and some are not"
+MIXED_TYPES = "the chunks of X differ in type: some are float32 or smaller, and some are not"
 
 
 def merge_surveys(surveys: Sequence[Any]) -> Survey | Refusal:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...data.checks import as_matrix, as_numbers, as_weights
+from ...data.containers import center_type
 from ...data.weights import Weights, scale_weights
 from ...kernels.exact.parcels import pack
 from ...kernels.exact.rows import ABSENT
@@ -238,9 +239,9 @@ def make_shard(
 ) -> Shard:
     blocks = [_as_block(part, columns, first) for part, first in zip(parts, firsts, strict=True)]
     if len({block.dtype for block in blocks}) > 1:
-        if any(block.dtype == np.float32 for block in blocks):
+        if len({center_type(block.dtype) for block in blocks}) > 1:
             raise TypeError(MIXED_TYPES)
-        blocks = [block.astype(np.float64, copy=False) for block in blocks]
+        blocks = [block.astype(center_type(block.dtype), copy=False) for block in blocks]
     if weights[0] is None:
         return Shard(blocks, None, firsts)
     spread = [

@@ -1,0 +1,65 @@
+"""What does not work with what. docs/api.md shows this table, and a test holds the two together."""
+
+from typing import Any
+
+from .data.containers import UnsupportedError, is_on_gpu, is_remote, is_sparse
+
+SPARSE, DASK, GPU_ARRAY = "a sparse matrix", "a Dask collection", "a GPU array"
+CUDA = "device='cuda'"
+
+_ELSEWHERE = DASK, GPU_ARRAY, CUDA  # the rows are not in this process's memory
+_NOT_DENSE_HERE = SPARSE, *_ELSEWHERE
+#: Options of Lloyd's iteration, which mini-batch k-means does not have.
+FULL_FIT_ONLY = (
+    "algorithm",
+    "empty",
+    "train_size",
+    "refine",
+    "size_min",
+    "size_max",
+    "trim",
+    "n_local_trials",
+    "verify",
+    "track_inertia",
+)
+
+#: For each option or call, all that it refuses.
+CONFLICTS: dict[str, tuple[str, ...]] = {
+    CUDA: (SPARSE, DASK),
+    "init='hierarchical'": (SPARSE,),
+    "standardize": (SPARSE, GPU_ARRAY),
+    "size_min": _ELSEWHERE,
+    "size_max": _ELSEWHERE,
+    "trim": (*_ELSEWHERE, "size_min", "size_max"),
+    "batch_size": (*_ELSEWHERE, *FULL_FIT_ONLY),
+    "hierarchy": (SPARSE,),
+    "hierarchy with size_max": _NOT_DENSE_HERE,
+    "choose_k": (DASK, GPU_ARRAY, "size_min", "size_max", "trim", "centres as init"),
+    "near_duplicates": _NOT_DENSE_HERE,
+    "kmeans_batched": _NOT_DENSE_HERE,
+    "kmeans_1d": _NOT_DENSE_HERE,
+    "train_codebooks": _NOT_DENSE_HERE,
+    "ProductQuantizer": _NOT_DENSE_HERE,
+    "ResidualQuantizer": _NOT_DENSE_HERE,
+    "MiniBatchKMeans": _ELSEWHERE,
+    "transform": (DASK, GPU_ARRAY),
+}
+
+_ADVICE = {
+    ("standardize", SPARSE): "it would become dense",
+    ("standardize", GPU_ARRAY): f"pass an array on the host, with {CUDA}",
+    ("transform", DASK): "nearest gives the distances to the nearest centres",
+    ("choose_k", "centres as init"): "they are those of one k, so name a method or give a callable",
+}
+
+
+def refuse_conflicts(*features: str, rows: Any = None, device: str = "cpu") -> None:
+    """Raise unless the ``features`` all work with each other, the ``rows`` and the ``device``."""
+    kinds = (SPARSE, is_sparse), (DASK, is_remote), (GPU_ARRAY, is_on_gpu)
+    used = [*features, *(kind for kind, is_kind in kinds if rows is not None and is_kind(rows))]
+    used += [CUDA] * (device == "cuda")
+    for feature in used:
+        for other in CONFLICTS.get(feature, ()):
+            if other in used:
+                advice = f": {_ADVICE[feature, other]}" if (feature, other) in _ADVICE else ""
+                raise UnsupportedError(f"{feature} does not work with {other}{advice}")
