@@ -8,7 +8,7 @@ SPARSE, DASK, GPU_ARRAY = "a sparse matrix", "a Dask collection", "a GPU array"
 CUDA = "device='cuda'"
 
 _ELSEWHERE = DASK, GPU_ARRAY, CUDA  # the rows are not in this process's memory
-_NOT_DENSE_HERE = SPARSE, *_ELSEWHERE
+_NOT_A_HOST_ARRAY = SPARSE, DASK, GPU_ARRAY
 #: Options of Lloyd's iteration, which mini-batch k-means does not have.
 FULL_FIT_ONLY = (
     "algorithm",
@@ -33,15 +33,15 @@ CONFLICTS: dict[str, tuple[str, ...]] = {
     "trim": (*_ELSEWHERE, "size_min", "size_max"),
     "batch_size": (*_ELSEWHERE, *FULL_FIT_ONLY),
     "hierarchy": (SPARSE,),
-    "hierarchy with size_max": _NOT_DENSE_HERE,
+    "hierarchy with size_max": (SPARSE, *_ELSEWHERE),
     "choose_k": (DASK, GPU_ARRAY, "size_min", "size_max", "trim", "centres as init"),
-    "near_duplicates": _NOT_DENSE_HERE,
-    "kmeans_batched": _NOT_DENSE_HERE,
-    "kmeans_1d": _NOT_DENSE_HERE,
-    "train_codebooks": _NOT_DENSE_HERE,
-    "ProductQuantizer": _NOT_DENSE_HERE,
-    "ResidualQuantizer": _NOT_DENSE_HERE,
-    "MiniBatchKMeans": _ELSEWHERE,
+    "near_duplicates": _NOT_A_HOST_ARRAY,
+    "kmeans_batched": _NOT_A_HOST_ARRAY,
+    "kmeans_1d": _NOT_A_HOST_ARRAY,
+    "train_codebooks": _NOT_A_HOST_ARRAY,
+    "ProductQuantizer": _NOT_A_HOST_ARRAY,
+    "ResidualQuantizer": _NOT_A_HOST_ARRAY,
+    "MiniBatchKMeans": (DASK, GPU_ARRAY),
     "transform": (DASK, GPU_ARRAY),
 }
 

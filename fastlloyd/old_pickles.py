@@ -10,7 +10,6 @@ from typing import Any
 from .hierarchical.hierarchy import Hierarchy
 from .model.base import are_unit
 from .results import KMeansResult
-from .selection.choose_k import KChoice
 
 _WORKFLOWS = "batched choose_k hierarchy line minibatch quantizers restarts result scaling"
 #: Those that are gone, and their packages. ``pickle`` imports fastlloyd before it looks for one.
@@ -44,15 +43,10 @@ class _OldHierarchy:
         _become(self, Hierarchy, state | own)
 
 
-class _OldChoice:
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        _become(self, KChoice, {"repeat": ""} | state)
-
-
 class _Moved(ModuleType):
     """Every old module. A class that has not changed is found under its public name."""
 
-    KMeansResult, Hierarchy, KChoice = _OldResult, _OldHierarchy, _OldChoice
+    KMeansResult, Hierarchy = _OldResult, _OldHierarchy
     MiniBatch = SimpleNamespace  # 0.2.0's MiniBatchKMeans takes its state out of one
 
     def __getattr__(self, name: str) -> Any:

@@ -32,6 +32,15 @@ def careless(x):
     return rows.distance(memory.at(x[0], 0), memory.at(x[1], 0), x.shape[1])
 
 
+def answer_of(fit):
+    return fit.centers.tobytes(), fit.labels.tobytes(), fit.inertia, fit.n_iter
+
+
+def answers_of(X, options, order):
+    names = list(ALGORITHMS)[::order]
+    return {answer_of(fastlloyd.kmeans(X, 40, algorithm=name, **options)) for name in names}
+
+
 def digest(threads, backwards):
     """Going backwards compiles the kernels in another order."""
     order, found = -1 if backwards else 1, {}
@@ -44,10 +53,11 @@ def digest(threads, backwards):
         options = {"random_state": 0, "n_threads": threads}
         if d == 45:
             options |= {"metric": "cosine", "sample_weight": random.random_sample(3000)}
-        for algorithm in list(ALGORITHMS)[::order]:
-            fit = fastlloyd.kmeans(X, 40, algorithm=algorithm, **options)
-            answer = fit.centers.tobytes(), fit.labels.tobytes(), fit.inertia, fit.n_iter
-            found.setdefault(d, set()).add(answer)
+        if X.itemsize < 4:  # such rows have the fit of their float32 values, and are hashed as f8
+            single = answer_of(fastlloyd.kmeans(X.astype("f4"), 40, **options))
+            assert answers_of(X, options, order) == {single}, f"{dtype} and float32 disagree"
+            X = X.astype("f8")
+        found[d] = answers_of(X, options, order)
     assert all(len(answers) == 1 for answers in found.values()), "the algorithms disagree"
     return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()
 

@@ -20,7 +20,7 @@ from ..options import CountOrAuto, Device, Metric, Options
 from ..progress import progress_bar
 from ..randomness import RandomStateLike, resolve_random_state
 from ..results import Fitted
-from .build import Level, plan_hierarchy
+from .build import Level, dense_rows, plan_hierarchy
 from .size_max import cap_sizes
 from .steps import Job
 
@@ -110,7 +110,7 @@ def hierarchy(
         if size_max:
             SizeLimits(most=size_max).check(source.n, k)
         sample = source if positions is None else source.subset(positions)
-        tree = plan_hierarchy(k, limit, random)(sample, advance)
+        tree = plan_hierarchy(k, limit, random)(dense_rows(sample), advance)
         last, empty = tree.levels[-1], tree.empty
         labels = source.deliver(tree.labels) if sample is source else source.label(last.centers)
         if size_max:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..backends import local_source, open_source, own_distances
+from ..backends import local_source, open_source
 from ..backends.sparse import as_csr
 from ..constraints.partition import SteeredPartition
 from ..data.blocks import block_rows, blocks_of
@@ -122,7 +122,7 @@ class Predictor(NamedTuple):
         for first in range(0, len(labels), step):
             block, own = on_host(X[first : first + step]), labels[first : first + step]
             source = local_source(self.scaled(block), None, self.metric, self.team)
-            parts.append(own_distances(source, self._checked_centers(source), own))
+            parts.append(source.own_distances(self._checked_centers(source), own))
         return np.concatenate(parts)
 
     def inertia(self, X: Any, weights: Any) -> float:

@@ -100,6 +100,7 @@ COPIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trim", [1e-5, 0.013, 0.3, 0.95])
 @pytest.mark.parametrize("kind", COPIES)
 @pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
@@ -154,7 +155,7 @@ def test_an_empty_cluster_takes_no_outlier():
         ({"trim": 1}, r"trim must be a share in \[0, 1\)"),
         ({"trim": float("nan")}, "trim must be a share"),
         ({"trim": "0.1"}, "trim must be a number"),
-        ({"trim": 0.1, "batch_size": 10}, "trim does not apply to a mini-batch"),
+        ({"trim": 0.1, "batch_size": 10}, "batch_size does not work with trim"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(options, message):

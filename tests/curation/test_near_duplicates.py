@@ -169,7 +169,7 @@ def with_row(value):
         (with_row(np.nan), [0] * 40, 0.9, "NaN in row 17"),
         (with_row(np.inf), [0] * 40, 0.9, "infinity in row 17"),
         (with_row(1e200), [0] * 40, 0.9, "outside the supported range"),
-        (sp.csr_array(with_row(1)), [0] * 40, 0.9, "not a sparse matrix"),
+        (sp.csr_array(with_row(1)), [0] * 40, 0.9, "not work with a sparse matrix"),
     ],
 )
 def test_bad_input(X, labels, threshold, message):
@@ -177,6 +177,7 @@ def test_bad_input(X, labels, threshold, message):
         fastlloyd.near_duplicates(X, labels, threshold)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="guard pages")
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_the_kernel_stays_inside_its_arrays(side):

@@ -427,7 +427,7 @@ def test_a_gpu_tensor_is_known_by_dlpack_and_may_hold_centres():
     assert_same(model.result_, fastlloyd.kmeans(X, 4, init=X[:4]))
     with pytest.raises(TypeError, match="X is on a GPU"):
         fastlloyd.kmeans(OnGpu(), 2)
-    with pytest.raises(ValueError, match="standardize .* not a GPU array"):
+    with pytest.raises(ValueError, match="standardize does not work with a GPU array"):
         fastlloyd.kmeans(OnGpu(), 2, standardize=True, device="cuda")
 
 
