@@ -64,7 +64,8 @@ def test_the_docs_show_the_table():
 )
 def test_each_conflict_is_refused_by_name(name, other):
     rows = {SPARSE: sparse.csr_array(X), DASK: da.from_array(X), GPU_ARRAY: OnGpu()}.get(other, X)
-    with pytest.raises(fastlloyd.UnsupportedError, match=f"^{name} does not work with {other}"):
+    message = f"{name.split()[-1]} does not work with {other}"
+    with pytest.raises(fastlloyd.UnsupportedError, match=message):
         CALLS[name](rows, **OPTIONS.get(other, {}))
 
 

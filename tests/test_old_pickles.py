@@ -48,6 +48,7 @@ def test_the_rest_goes_on(old):
     assert old["choice"].results[2].metric == "euclidean"
     for name in ("array", "table"):
         np.testing.assert_array_equal(old[name].X, X)
+    assert old["table"]._reading["header"] is True
 
 
 @pytest.mark.slow

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..compatibility import refuse_conflicts
 from ..data.checks import as_choice, as_count, as_matrix, as_weights, is_remote, is_sparse
 from ..data.intake import as_rows

@@ -20,7 +20,7 @@ OPTIONS = "random_state", "max_iter", "tol", "metric", "n_threads"
 
 def _race(X: Any, k: int, max_iter: int, **options: Any) -> Answer:
     """Every algorithm runs from the same seeds, after a short run that compiles it."""
-    names = [
+    names: list[Any] = [
         name
         for name in ALGORITHMS
         if name != "plain" and (name != "boxes" or X.shape[1] <= 2 * NARROW_COLUMNS)
@@ -29,7 +29,8 @@ def _race(X: Any, k: int, max_iter: int, **options: Any) -> Answer:
     rows = list[dict[str, Any]]()
     lines = [f"{'algorithm':<18}{'seconds':>9}{'distances saved':>18}   identical to Lloyd"]
     first = None
-    for name in ["lloyd", "auto"] if is_sparse(X) else [*names, "auto"]:
+    names = ["lloyd", "auto"] if is_sparse(X) else [*names, "auto"]
+    for name in names:
         try:
             kmeans(X, k, init=start, algorithm=name, max_iter=2, **options)
             began = time.perf_counter()

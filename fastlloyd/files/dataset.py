@@ -124,17 +124,16 @@ class Dataset(NamedRows):
         """The table as plain values, so that a pickle names no private class."""
         if not self.table:
             return vars(self)
-        files = {name: list(map(vars, getattr(self.table, name))) for name in ("files", "filled")}
-        return vars(self) | {"table": vars(self.table) | files}
+        table = {name: getattr(self.table, name) for name in ("types", "notes", "doubts")}
+        return vars(self) | {"table": table | {"files": list(map(vars, self.table.files))}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if isinstance(table := self.table, dict):
             from .tables import File, TableFiles
 
-            files = {name: [File(**own) for own in table[name]] for name in ("files", "filled")}
             self.table = object.__new__(TableFiles)
-            vars(self.table).update(table | files)
+            vars(self.table).update(table, files=[File(**own) for own in table["files"]])
 
     def __repr__(self) -> str:
         (n, d), count = self.X.shape, len(self.files)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -112,13 +113,20 @@ class TableFiles:
             else:
                 file = self._read(path, given, copies / f"{number}.parquet")
             self.files.append(file)
-        self.filled = [file for file in self.files if file.rows]
         #: The columns by name, each with its type in the first file that tells one.
-        self.types, self._joint = dict[str, Any](), dict[str, Any]()
+        self.types = dict[str, Any]()
         for file in self.filled:
             for name, kind in file.types.items():
                 if is_blank(self.types.get(name, pa.null())):
                     self.types[name] = kind
+
+    @cached_property
+    def filled(self) -> list[File]:
+        return [file for file in self.files if file.rows]
+
+    @cached_property
+    def _joint(self) -> dict[str, Any]:
+        return {}
 
     def _read(self, path: Path, given: Reading, copy: Path) -> File:
         try:

@@ -26,8 +26,7 @@ class Tree(NamedTuple):
 
 
 def dense_rows(source: SeedSource) -> CellSource:
-    if source.dense is None:
-        raise ValueError("the hierarchical method takes dense rows, not a sparse matrix")
+    assert source.dense is not None, "the table of conflicts refuses sparse rows"
     return source.dense
 
 

@@ -95,6 +95,6 @@ def kmeans_1d(
     centers, breaks, labels, inertia, empty = map(np.concatenate, zip(*parts, strict=True))
     warn_of_empty_problems(empty, k, name_of)
     leading = x.shape[:-1]
-    inertia = inertia.reshape(leading) if leading else float(inertia[0])
+    errors = inertia.reshape(leading) if leading else float(inertia[0])
     centers, breaks = centers.reshape(*leading, k), breaks.reshape(*leading, k - 1)
-    return Optimum(centers, breaks, labels.reshape(x.shape), inertia)
+    return Optimum(centers, breaks, labels.reshape(x.shape), errors)

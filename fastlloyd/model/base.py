@@ -93,7 +93,7 @@ class Model:
 
     # New rows
 
-    def _predictor(self, n_threads: int | None = None, device: str = "cpu") -> Predictor:
+    def _predictor(self, n_threads: int | None = None, device: Device = "cpu") -> Predictor:
         return Predictor(self.centers, self.metric, self.scaling, make_team(n_threads), device)
 
     def _prepare(self, X: Any) -> Any:
@@ -316,7 +316,7 @@ def as_model(value: Any) -> Model | None:
 
 def _fitted(estimator: Any, name: str) -> Array:
     if (centers := getattr(estimator, name, None)) is None:
-        raise ValueError(f"this {type(estimator).__name__} has no {name}: fit it first")
+        raise ValueError(f"this {type(estimator).__name__} has no {name}: give a fitted k-means")
     return as_numbers(centers, name)
 
 

@@ -15,7 +15,7 @@ from ..data.checks import as_centers, as_numbers, refuse_direction, refuse_value
 from ..data.containers import is_empty, is_on_gpu, is_remote, is_sparse
 from ..data.intake import as_rows, check_width
 from ..kernels.runtime.threads import Team
-from ..options import Options
+from ..options import Device, Options
 from ..protocols import Source
 from .members import on_host
 from .prepared import label_for
@@ -40,7 +40,7 @@ class Predictor(NamedTuple):
     metric: str
     scaling: Scaling | None
     team: Team
-    device: str = "cpu"
+    device: Device = "cpu"
 
     def scaled(self, X: Any) -> Any:
         return rescale(X, self.scaling) if self.scaling and not is_empty(X) else X

@@ -155,7 +155,7 @@ def test_a_hierarchy_trains_on_the_sample_that_kmeans_does():
 
 
 def test_what_is_no_model_is_refused():
-    with pytest.raises(ValueError, match="KMeans has no cluster_centers_: fit it first"):
+    with pytest.raises(ValueError, match="KMeans has no cluster_centers_: give a fitted"):
         fastlloyd.kmeans(X, 5, init=fastlloyd.KMeans(5))
     with pytest.raises(ValueError, match="the model's is 'cosine'"):
         fastlloyd.nearest(X, fitted("kmeans"), metric="euclidean")
