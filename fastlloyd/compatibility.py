@@ -27,6 +27,8 @@ FULL_FIT_ONLY = (
 CONFLICTS: dict[str, tuple[str, ...]] = {
     CUDA: (SPARSE, DASK),
     "init='hierarchical'": (SPARSE,),
+    "init as a function": (DASK,),
+    "verify": (DASK,),
     "standardize": (SPARSE, GPU_ARRAY),
     "size_min": _ELSEWHERE,
     "size_max": _ELSEWHERE,
@@ -46,9 +48,11 @@ CONFLICTS: dict[str, tuple[str, ...]] = {
 }
 
 _ADVICE = {
+    ("init as a function", DASK): "pass its centres as an array",
+    ("verify", DASK): "it compares every label on one machine",
     ("standardize", SPARSE): "it would become dense",
     ("standardize", GPU_ARRAY): f"pass an array on the host, with {CUDA}",
-    ("transform", DASK): "nearest gives the distances to the nearest centres",
+    ("transform", DASK): "nor does fit_transform; use fit, and then nearest",
     ("choose_k", "centres as init"): "they are those of one k, so name a method or give a callable",
 }
 

@@ -158,8 +158,10 @@ class Options:
             for name in _MAY_CONFLICT
             if (value := getattr(self, name)) and value != getattr(Options, name)
         ]
-        if not callable(self.init):
-            used.append("centres as init" if self.given_centers else f"init={self.init!r}")
+        if isinstance(self.init, str):
+            used.append(f"init={self.init!r}")
+        else:
+            used.append("centres as init" if self.given_centers else "init as a function")
         refuse_conflicts(*calls, *used, rows=rows, device=self.device)
 
     @property

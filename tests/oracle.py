@@ -63,7 +63,7 @@ class Answer(NamedTuple):
 
 
 def lloyd(X, init, weights=None, max_iter=300, tol=0.0, cosine=False):
-    dtype = np.float32 if X.dtype == np.float32 else np.float64
+    dtype = np.float32 if X.dtype in ("f4", "f2", "u1", "i1") else np.float64
     X, centers = X.astype(np.float64), np.array(init, dtype).astype(np.float64)
     if cosine:
         X, centers = unit(X), unit(centers).astype(dtype).astype(np.float64)

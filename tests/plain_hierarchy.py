@@ -302,7 +302,10 @@ class Outcome(NamedTuple):
 
 
 def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes()):  # noqa: B008
-    dtype, random = np.float32 if X.dtype == np.float32 else np.float64, np.random.RandomState(seed)
+    dtype, random = (
+        np.float32 if X.dtype in ("f4", "f2", "u1", "i1") else np.float64,
+        np.random.RandomState(seed),
+    )
     X = oracle.unit(X.astype(float)) if cosine else X.astype(float)
     rows = Rows(X, np.ones(len(X)) if weights is None else weights, dtype, cosine)
     levels, labels = grow(rows, k, random, sizes)

@@ -17,6 +17,7 @@ COLUMNS = SPARSE, DASK, GPU_ARRAY, CUDA
 OPTIONS = {
     CUDA: {"device": "cuda"},
     "init='hierarchical'": {"init": "hierarchical"},
+    "init as a function": {"init": lambda rows, k, random_state: X[:k]},
     "centres as init": {"init": X[:2]},
     **{name: {name: True} for name in ("standardize", "refine", "verify", "track_inertia")},
     **{name: {name: 30} for name in ("size_min", "size_max", "batch_size", "train_size")},

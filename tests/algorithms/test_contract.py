@@ -124,8 +124,11 @@ def test_layouts_and_types():
         wide[::2, :74:2],
         unaligned,
     ]
-    for form in forms + [X.astype(kind) for kind in ("u1", "i1", "f2", "i2", "u8", ">f8", object)]:
+    for form in forms + [X.astype(kind) for kind in ("i2", "u8", ">f8", object)]:
         assert_same(fastlloyd.kmeans(form, 9, random_state=0), expected)
+    single = fastlloyd.kmeans(X.astype("f4"), 9, random_state=0)
+    for kind in ("u1", "i1", "f2"):
+        assert_same(fastlloyd.kmeans(X.astype(kind), 9, random_state=0), single)
 
 
 def test_every_half_is_read_exactly():

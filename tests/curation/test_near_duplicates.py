@@ -183,7 +183,7 @@ def test_bad_input(X, labels, threshold, message):
 def test_the_kernel_stays_inside_its_arrays(side):
     code = """
 import sys, numpy as np, fastlloyd, guard_pages, support
-from fastlloyd.kernels.screening import near_duplicates as kernel
+from fastlloyd.curation import pair_search as kernel
 def work():
     for kernel.HEAD in (2048, 33):
         for n, d in ((1, 1), (70, 3), (131, 17), (300, 48)):

@@ -110,7 +110,7 @@ def test_levels_grow_with_k():
 def test_one_answer_for_any_threads_type_and_place(tmp_path):
     X = np.random.default_rng(0).integers(256, size=(6000, 40), dtype=np.uint8)
     np.save(tmp_path / "x.npy", X)
-    forms = (X, 1), (X.astype(float), 2), (np.load(tmp_path / "x.npy", mmap_mode="r"), 7)
+    forms = (X, 1), (X.astype("f4"), 2), (np.load(tmp_path / "x.npy", mmap_mode="r"), 7)
     trees = [fastlloyd.hierarchy(rows, 300, random_state=0, n_threads=t) for rows, t in forms]
     assert len({(t.centers.tobytes(), t.labels.tobytes(), t.passes) for t in trees}) == 1
 

@@ -106,7 +106,7 @@ def test_a_rise_is_said():
 
 
 def test_centres_for_one_k_are_refused():
-    with pytest.raises(ValueError, match="init holds the centres of one k"):
+    with pytest.raises(ValueError, match="not work with centres as init"):
         fastlloyd.choose_k(X, [3], init=X[:3])
 
 

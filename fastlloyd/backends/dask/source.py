@@ -202,9 +202,7 @@ class DaskSource:
         return self.cluster.whole.weights.unscale(total)
 
     def user_view(self) -> Any:
-        raise ValueError(
-            "a callable init cannot run on a Dask collection: pass its centres as an array"
-        )
+        raise AssertionError("the table of conflicts refuses a function as init")
 
     def _fetch(self, method: Method, positions: Array, tail: tuple[int, ...]) -> Array:
         parts, out = self.cluster.layout.split(positions), np.empty((len(positions), *tail))
@@ -250,11 +248,7 @@ class DaskSource:
     def partition(
         self, algorithm: str, centers: Array, guesses: Any = None
     ) -> AbstractContextManager[Partition]:
-        if algorithm == REFERENCE:
-            raise ValueError(
-                "verify=True cannot run on a Dask collection: it compares every "
-                "label on one machine"
-            )
+        assert algorithm != REFERENCE, "the table of conflicts refuses verify"
         return nullcontext(DaskPartition(self, algorithm, len(centers), guesses))
 
     @property
