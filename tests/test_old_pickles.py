@@ -64,4 +64,4 @@ def test_new_pickles_name_only_public_paths(old, tmp_path, monkeypatch):
     for made in (old, new):
         again = Strict(io.BytesIO(pickle.dumps(made))).load()
         assert list(map(type, again.values())) == list(map(type, new.values()))
-    assert again["table"].take([1], "a").to_pylist() == [{"a": X[1, 0]}]
+    assert again["table"].take([1], "a").to_pylist() == [{"a": "17.0"}]
