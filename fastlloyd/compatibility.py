@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .data.containers import UnsupportedError, is_on_gpu, is_remote, is_sparse
 
 SPARSE, DASK, GPU_ARRAY = "a sparse matrix", "a Dask collection", "a GPU array"
@@ -59,9 +61,10 @@ _ADVICE = {
 
 def refuse_conflicts(*features: str, rows: Any = None, device: str = "cpu") -> None:
     """Raise unless the ``features`` all work with each other, the ``rows`` and the ``device``."""
-    kinds = (SPARSE, is_sparse), (DASK, is_remote), (GPU_ARRAY, is_on_gpu)
-    used = [*features, *(kind for kind, is_kind in kinds if rows is not None and is_kind(rows))]
-    used += [CUDA] * (device == "cuda")
+    used = [*features, CUDA] if device == "cuda" else list(features)
+    if not (rows is None or isinstance(rows, np.ndarray)):
+        kinds = (SPARSE, is_sparse), (DASK, is_remote), (GPU_ARRAY, is_on_gpu)
+        used += (kind for kind, is_of_kind in kinds if is_of_kind(rows))
     for feature in used:
         for other in CONFLICTS.get(feature, ()):
             if other in used:

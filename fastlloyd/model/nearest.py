@@ -5,6 +5,7 @@ from typing import Any
 from ..arrays import PerRow
 from ..backends import METRICS, make_team
 from ..data.checks import as_centers, as_choice, as_count
+from ..data.containers import is_empty
 from ..data.dense import unit_scales
 from ..data.intake import as_rows, ordered_like
 from ..options import Device, Metric
@@ -36,8 +37,10 @@ def nearest(
     else:
         metric, team = "euclidean" if metric is None else metric, make_team(n_threads)
         centers = ordered_like(centers, columns, "centers")
-        centers = as_centers(centers, "centers", centers.shape[-1] if centers.ndim else 1)
-        if as_choice(metric, "metric", METRICS) == "cosine":
+        cosine = as_choice(metric, "metric", METRICS) == "cosine"
+        if cosine or centers.ndim != 2 or is_empty(X):  # otherwise the search checks them
+            centers = as_centers(centers, "centers", centers.shape[-1] if centers.ndim else 1)
+        if cosine:
             centers *= unit_scales(team, centers, "centers")[:, None]
         predictor = Predictor(centers, metric, None, team, device)
     if m > len(predictor.centers):
