@@ -61,6 +61,7 @@ def draw_large(results):
         "`": ("#d9541e", "fastlloyd"),
         "S": ("#2a78b5", "SuperKMeans"),
         "f": ("#52606d", "faiss"),
+        "e": ("#3a9d5d", "faiss's e-means"),
     }
     for (name, runs), (top, bottom) in zip(results.items(), axes.T, strict=True):
         peer = runs["SuperKMeans"][1]
@@ -81,5 +82,5 @@ def draw_large(results):
         bottom.xaxis.set_major_formatter("{x:g}")
         bottom.xaxis.set_minor_formatter("")
         bottom.set_xlim(left=0.3)
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     _save(figure, "large.png")

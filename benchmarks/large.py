@@ -50,14 +50,24 @@ def _faiss_two_level(X, k):
     return centers, time.perf_counter() - began
 
 
+def _e_means(X, k):
+    """Its default five passes."""
+    from faiss.contrib.e_means import NumpyEmeans
+
+    began = time.perf_counter()
+    return NumpyEmeans(X.shape[1], k).train(X)[0], time.perf_counter() - began
+
+
 CONTESTANTS = {
     "`hierarchy(passes=0)`": partial(_fastlloyd, fastlloyd.hierarchy, passes=0),
     "`hierarchy`": partial(_fastlloyd, fastlloyd.hierarchy),
     "`kmeans(max_iter=0)`": partial(_fastlloyd, fastlloyd.kmeans, max_iter=0),
     "`kmeans`": partial(_fastlloyd, fastlloyd.kmeans),
+    "`kmeans(refine=True)`": partial(_fastlloyd, fastlloyd.kmeans, refine=True),
     "SuperKMeans": _superkmeans,
     "faiss, two levels": _faiss_two_level,
     "faiss": _faiss_flat,
+    "e-means": _e_means,
 }
 #: It takes many minutes, so it runs on one data set.
 LEFT_OUT = {("faiss", "tokens")}
@@ -88,7 +98,7 @@ def race():
         truth = fastlloyd.nearest(queries, X, NEIGHBOURS)[0]
         found = results[name] = {}
         for contestant in (each for each in CONTESTANTS if (each, name) not in LEFT_OUT):
-            settings = faiss_settings() if "faiss" in contestant else {}
+            settings = faiss_settings() if contestant.startswith(("faiss", "e-means")) else {}
             centers, *times = apart(_train, contestant, name, **settings)
             quality = _judge(X, queries, truth, centers)
             for seconds, suffix in zip(times, ("", " with labels"), strict=False):

@@ -20,7 +20,7 @@ from fastlloyd.kernels.simd import memory, target
 
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
-#: The same for the rules of a hierarchy, and for standardizing.
+#: The same for the rules of a hierarchy, for refining by swaps, and for standardizing.
 EXPECTED_TREES = "87fdf9cd421368742f57c3628ad620e24e12c57452053e13521c03ecc879003c"
 #: The same for size limits, trimming, and a start with too few centres.
 EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b928e"
@@ -30,6 +30,15 @@ EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b
 def careless(x):
     """A caller's fast-math flags must not reach the distance."""
     return rows.distance(memory.at(x[0], 0), memory.at(x[1], 0), x.shape[1])
+
+
+def answer_of(fit):
+    return fit.centers.tobytes(), fit.labels.tobytes(), fit.inertia, fit.n_iter
+
+
+def answers_of(X, options, order):
+    names = list(ALGORITHMS)[::order]
+    return {answer_of(fastlloyd.kmeans(X, 40, algorithm=name, **options)) for name in names}
 
 
 def digest(threads, backwards):
@@ -44,10 +53,11 @@ def digest(threads, backwards):
         options = {"random_state": 0, "n_threads": threads}
         if d == 45:
             options |= {"metric": "cosine", "sample_weight": random.random_sample(3000)}
-        for algorithm in list(ALGORITHMS)[::order]:
-            fit = fastlloyd.kmeans(X, 40, algorithm=algorithm, **options)
-            answer = fit.centers.tobytes(), fit.labels.tobytes(), fit.inertia, fit.n_iter
-            found.setdefault(d, set()).add(answer)
+        if X.itemsize < 4:  # such rows have the fit of their float32 values, and are hashed as f8
+            single = answer_of(fastlloyd.kmeans(X.astype("f4"), 40, **options))
+            assert answers_of(X, options, order) == {single}, f"{dtype} and float32 disagree"
+            X = X.astype("f8")
+        found[d] = answers_of(X, options, order)
     assert all(len(answers) == 1 for answers in found.values()), "the algorithms disagree"
     return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()
 
@@ -65,7 +75,8 @@ def digest_of_trees(threads):
     arrays = fit.centers, fit.labels, tree.labels, *tree.levels[0], *tree.levels[1]
     tied = np.eye(20, dtype="f4")[random.randint(20, size=(3000, 2))].reshape(-1, 40)
     stuck = fastlloyd.hierarchy(tied, 200, random_state=0, n_threads=threads)
-    arrays += stuck.centers, stuck.labels
+    refined = fastlloyd.kmeans(X[:3000], 100, init="hierarchical", refine=True, **options)
+    arrays += stuck.centers, stuck.labels, refined.centers, refined.labels
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 

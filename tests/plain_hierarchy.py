@@ -383,7 +383,7 @@ def cool(rows, labels, levels, random, sizes, optimisms, fewest, evenness):
 
 
 def rows_of(X, weights, cosine):
-    dtype = np.float32 if X.dtype == np.float32 else np.float64
+    dtype = np.float32 if X.dtype in ("f4", "f2", "u1", "i1") else np.float64
     X = oracle.unit(X.astype(float)) if cosine else X.astype(float)
     return Rows(X, np.ones(len(X)) if weights is None else weights, dtype, cosine)
 

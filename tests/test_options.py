@@ -1,6 +1,7 @@
 import inspect
 import itertools
 from dataclasses import fields
+from typing import get_args
 
 import dask.array as da
 import dask.dataframe as dd
@@ -13,10 +14,12 @@ from scipy import sparse
 from support import assert_same, blobs
 
 import fastlloyd
+from fastlloyd.algorithms import ALGORITHMS
+from fastlloyd.backends import DEVICES, METRICS
 from fastlloyd.data import blocks
 from fastlloyd.model import scaling
 from fastlloyd.model.upgrade import upgrade_settings
-from fastlloyd.options import Options
+from fastlloyd.options import Algorithm, Device, Metric, Options
 
 X = blobs(400, 3) * [1, 1e3, 1e-3] + [0, 5e4, 7]
 WEIGHTS = np.random.default_rng(0).random(400)
@@ -92,10 +95,10 @@ def test_a_standardized_start_of_version_1_comes_back_exactly():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (sparse.csr_array(X), {"standardize": True}, "standardize would make a sparse matrix"),
-        (X, {"batch_size": 10, "refine": True}, "refine does not apply to a mini-batch"),
-        (X, {"batch_size": 10, "device": "cuda"}, "device does not apply"),
-        (da.from_array(X), {"batch_size": 10}, "batch_size takes rows in this process"),
+        (sparse.csr_array(X), {"standardize": True}, "standardize does not work with a sparse"),
+        (X, {"batch_size": 10, "refine": True}, "batch_size does not work with refine"),
+        (X, {"batch_size": 10, "device": "cuda"}, "batch_size does not work with device"),
+        (da.from_array(X), {"batch_size": 10}, "batch_size does not work with a Dask"),
         (X, {"standardize": "no"}, "standardize must be True or False"),
     ],
 )
@@ -138,3 +141,60 @@ def test_standardize_and_vectors_on_a_cluster():
             np.testing.assert_array_equal(model.predict(rows), expected.labels)
         with pytest.raises(ValueError, match="NaN in row 400"):
             fastlloyd.kmeans(da.vstack((chunked, [[np.nan] * 3])), 3, **options)
+
+
+def test_the_literal_types_list_every_choice():
+    assert set(get_args(Algorithm)) == {"auto", *ALGORITHMS}
+    assert (get_args(Metric), get_args(Device)) == (METRICS, DEVICES)
+
+
+def test_dir_shows_the_public_names_and_no_others():
+    shown = {name for name in dir(fastlloyd) if not name.startswith("__")}
+    late = {"KMeans", "MiniBatchKMeans", "k_means", "kmeans_plusplus", "faiss", "plots"}
+    assert shown == {*fastlloyd.__all__, *late} - {"__version__"}
+
+
+def test_mini_batches_take_a_tolerance():
+    options = {"batch_size": 64, "random_state": 0}
+    default, loose = (fastlloyd.kmeans(X, 4, tol=tol, **options) for tol in (None, 0.1))
+    assert_same(default, fastlloyd.kmeans(X, 4, tol=0, **options))
+    assert loose.converged and loose.n_iter < default.n_iter
+    assert_same(fastlloyd.kmeans(X, **loose.settings), loose)
+    estimator = fastlloyd.MiniBatchKMeans(4, tol=0.1, **options).fit(X)
+    np.testing.assert_array_equal(estimator.cluster_centers_, loose.centers)
+
+
+def test_mini_batches_take_a_callback():
+    options, steps = {"batch_size": 64, "random_state": 0}, []
+    result = fastlloyd.kmeans(X, 4, callback=steps.append, **options)
+    assert_same(result, fastlloyd.kmeans(X, 4, **options))
+    assert [step.iteration for step in steps] == list(range(1, result.n_iter + 1))
+    assert [step.converged for step in steps[-2:]] == [False, True]
+    stopped = fastlloyd.kmeans(X, 4, callback=lambda step: step.iteration == 3, **options)
+    assert (stopped.n_iter, stopped.converged) == (3, False)
+    np.testing.assert_array_equal(stopped.centers, steps[2].centers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["u1", "i1", "f2", "f4", "f8", "i4"])
+def test_every_call_gives_centres_of_one_type(dtype):
+    rows = np.random.default_rng(0).integers(100, size=(64, 4)).astype(dtype)
+    wanted, seed = "f8" if dtype in ("f8", "i4") else "f4", {"random_state": 0}
+
+    def centers(rows):
+        return [
+            fastlloyd.kmeans(rows, 3, **seed).centers,
+            fastlloyd.kmeans(
+                sparse.csr_array(rows.astype(wanted) if dtype == "f2" else rows), 3, **seed
+            ).centers,
+            fastlloyd.kmeans(rows, 3, batch_size=16, **seed).centers,
+            fastlloyd.hierarchy(rows, 3, **seed).centers,
+            fastlloyd.kmeans_batched(rows[None], 3, **seed).centers,
+            fastlloyd.kmeans_1d(rows[:, 0], 3).centers,
+            fastlloyd.train_codebooks(rows, 2, 3, **seed),
+            fastlloyd.ProductQuantizer(2, 3, **seed).fit(rows).codebooks,
+        ]
+
+    for found, expected in zip(centers(rows), centers(rows.astype(wanted)), strict=True):
+        assert found.dtype == wanted
+        np.testing.assert_array_equal(found, expected)

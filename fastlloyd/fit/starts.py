@@ -16,8 +16,8 @@ from ..seeding.plusplus import complete, default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
 
 #: "auto" picks the hierarchy from this k on, and this k x columns, where narrow rows count as
-#: having 16. Results rest on these numbers, so they are part of the contract.
-TREE_CLUSTERS, TREE_VALUES, NARROW_COLUMNS = 256, 1 << 16, 16
+#: having 4. Results rest on these numbers, so they are part of the contract.
+TREE_CLUSTERS, TREE_VALUES, NARROW_COLUMNS = 256, 1 << 14, 4
 #: It also needs this many rows a cluster, and this many pairs of a row and a centre.
 TREE_ROWS_EACH, TREE_PAIRS = 8, 1 << 24
 
@@ -45,7 +45,7 @@ Recluster = Callable[[Array, Array, int, int], Array]
 
 
 def resolve_init(init: Any, source: Source, k: int, trials: int | None = None) -> Any:
-    """In place of "auto", the hierarchy where k-means++ would take most of the fit.
+    """In place of "auto", the hierarchy where it is sooner than k-means++, and no worse.
 
     Sparse rows have no hierarchy, and ``trials`` are a way of asking for k-means++.
     """

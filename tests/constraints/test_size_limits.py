@@ -301,8 +301,8 @@ def test_a_crowded_region_gets_more_centres():
         ({"size_min": 9, "size_max": 8}, "size_min=9 is more than size_max=8"),
         ({"size_max": 0}, "size_max must be at least 1"),
         ({"size_max": 150.5}, "size_max must be an integer"),
-        ({"size_max": 150, "trim": 0.1}, "trim cannot be combined with size_min or size_max"),
-        ({"size_max": 150, "batch_size": 10}, "size_max does not apply to a mini-batch"),
+        ({"size_max": 150, "trim": 0.1}, "trim does not work with size_max"),
+        ({"size_max": 150, "batch_size": 10}, "batch_size does not work with size_max"),
         ({"size_max": 150, "sample_weight": np.arange(1200) != 7}, "size_max .* row 7 has"),
     ],
 )
@@ -336,7 +336,7 @@ def test_the_kernels_stay_inside_their_arrays(side):
 def test_other_workflows_refuse_by_name():
     with pytest.raises(ValueError, match="size_max=99 cannot hold"):
         fastlloyd.hierarchy(X, 12, size_max=99)
-    with pytest.raises(ValueError, match="choose_k does not take size_min, size_max or trim"):
+    with pytest.raises(ValueError, match="choose_k does not work with"):
         fastlloyd.choose_k(X, [2, 3], size_max=900)
     with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
         for call, name, value in (

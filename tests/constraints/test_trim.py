@@ -114,7 +114,7 @@ def test_merged_copies_give_the_answer_of_the_rows_themselves(kind, trim):
             fastlloyd.kmeans(given, 5, algorithm=name, **options) for name in ("auto", "lloyd")
         )
         assert_same(merged, plain)
-        np.testing.assert_equal(merged.by_row(), plain.by_row())
+        np.testing.assert_equal(merged._by_row(), plain._by_row())
         assert [step.moved for step in merged.history] == [step.moved for step in plain.history]
 
 
@@ -155,7 +155,7 @@ def test_an_empty_cluster_takes_no_outlier():
         ({"trim": 1}, r"trim must be a share in \[0, 1\)"),
         ({"trim": float("nan")}, "trim must be a share"),
         ({"trim": "0.1"}, "trim must be a number"),
-        ({"trim": 0.1, "batch_size": 10}, "trim does not apply to a mini-batch"),
+        ({"trim": 0.1, "batch_size": 10}, "batch_size does not work with trim"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(options, message):

@@ -114,11 +114,11 @@ def test_results_models_estimators_and_tables():
     X = blobs(200, 6)
     table = pd.DataFrame(X + 50, columns=list("abcdef"))
     result = fastlloyd.kmeans(table, 4, standardize=True, random_state=0)
-    expected = by_the_rule(result.prepare(table), result.labels, 0.97)
+    expected = by_the_rule(result._prepare(table), result.labels, 0.97)
     assert 20 < len(set(expected)) < 180
     estimator = fastlloyd.KMeans(4, standardize=True, random_state=0).fit(table)
     shuffled = table[list("fedcba")].assign(note="text")
-    for fit in (result, result.without_rows(), estimator):
+    for fit in (result, result._without_rows(), estimator):
         np.testing.assert_array_equal(fastlloyd.near_duplicates(shuffled, fit, 0.97), expected)
 
 
@@ -169,7 +169,7 @@ def with_row(value):
         (with_row(np.nan), [0] * 40, 0.9, "NaN in row 17"),
         (with_row(np.inf), [0] * 40, 0.9, "infinity in row 17"),
         (with_row(1e200), [0] * 40, 0.9, "outside the supported range"),
-        (sp.csr_array(with_row(1)), [0] * 40, 0.9, "not a sparse matrix"),
+        (sp.csr_array(with_row(1)), [0] * 40, 0.9, "not work with a sparse matrix"),
     ],
 )
 def test_bad_input(X, labels, threshold, message):
@@ -183,7 +183,7 @@ def test_bad_input(X, labels, threshold, message):
 def test_the_kernel_stays_inside_its_arrays(side):
     code = """
 import sys, numpy as np, fastlloyd, guard_pages, support
-from fastlloyd.kernels.screening import near_duplicates as kernel
+from fastlloyd.curation import pair_search as kernel
 def work():
     for kernel.HEAD in (2048, 33):
         for n, d in ((1, 1), (70, 3), (131, 17), (300, 48)):

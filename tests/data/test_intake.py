@@ -289,7 +289,7 @@ def answers_for_new_rows(X, hold, standardize):
     yield from (result.predict(hold()), model.predict(hold()), batches.fit(X).predict(hold()))
     yield from (result.predict(hold(), size_max=50), model.transform(hold()))
     for limits in ({}, {"size_max": 50}):
-        yield from result.assign(hold(), **limits).by_row().values()
+        yield from result.assign(hold(), **limits)._by_row().values()
     for m in (1, 3):
         yield from fastlloyd.nearest(hold(), X[:5], m)
     for quantizer in (fastlloyd.ProductQuantizer(2, 4), fastlloyd.ResidualQuantizer(3, 4)):
@@ -427,7 +427,7 @@ def test_a_gpu_tensor_is_known_by_dlpack_and_may_hold_centres():
     assert_same(model.result_, fastlloyd.kmeans(X, 4, init=X[:4]))
     with pytest.raises(TypeError, match="X is on a GPU"):
         fastlloyd.kmeans(OnGpu(), 2)
-    with pytest.raises(ValueError, match="standardize .* not a GPU array"):
+    with pytest.raises(ValueError, match="standardize does not work with a GPU array"):
         fastlloyd.kmeans(OnGpu(), 2, standardize=True, device="cuda")
 
 

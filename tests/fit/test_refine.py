@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits, load_wine
-from support import EVERY_ALGORITHM, assert_same, awkward, blobs
+from support import AWKWARD, EVERY_ALGORITHM, assert_same, awkward, blobs
 
 import fastlloyd
+from fastlloyd.fit import refine
 
 
 def test_finds_the_grid_that_restarts_miss():
@@ -83,3 +84,35 @@ def test_one_column_gets_its_global_optimum(kind, dtype, k, weights):
         np.testing.assert_array_equal(found.centers[:, 0], optimum.centers, strict=True)
         np.testing.assert_array_equal(found.labels, optimum.labels)
         assert found.converged and (rows is not X or found.inertia == optimum.inertia)
+
+
+def test_swaps_give_each_of_many_wide_blobs_its_centre():
+    random = np.random.default_rng(0)
+    middles = random.normal(size=(100, 24)) * 3
+    X = np.repeat(middles, 40, axis=0) + random.normal(size=(4000, 24))
+    optimum = fastlloyd.kmeans(X, 100, init=middles).inertia
+    options = {"init": "random", "n_init": 1}
+    for seed in range(3):
+        assert fastlloyd.kmeans(X, 100, random_state=seed, **options).inertia > 1.2 * optimum
+        refined = fastlloyd.kmeans(X, 100, random_state=seed, refine=True, **options)
+        assert refined.inertia <= optimum
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_swaps_end_below_breathing_with_one_answer(metric, monkeypatch):
+    X, weights = blobs(3000, 32, clusters=5, dtype=np.float32), np.linspace(0, 1, 3000)
+    options = {"random_state": 0, "metric": metric, "sample_weight": weights, "refine": True}
+    swapped = fastlloyd.kmeans(X, 64, verify=True, n_threads=1, **options)
+    assert swapped.converged
+    assert_same(fastlloyd.kmeans(X, 64, algorithm="hamerly", n_threads=3, **options), swapped)
+    monkeypatch.setattr(refine, "SWAP_CLUSTERS", 65)
+    assert swapped.inertia < fastlloyd.kmeans(X, 64, **options).inertia
+
+
+@pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
+@pytest.mark.parametrize("n", [64, 300])
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_swaps_are_never_worse_on_awkward_data(kind, n):
+    X = awkward(kind, n, 16)
+    plain = fastlloyd.kmeans(X, 64, random_state=0)
+    assert fastlloyd.kmeans(X, 64, refine=True, random_state=0).inertia <= plain.inertia

@@ -10,6 +10,7 @@ from unkind import FAMILIES, unkind, with_copies, zipf
 
 import fastlloyd
 from fastlloyd.backends import dense, local_source
+from fastlloyd.fit.starts import resolve_init
 from fastlloyd.hierarchical import build, cooling, neighbours, starved, stuck, tree
 from fastlloyd.hierarchical import size_max as capping
 from fastlloyd.hierarchical.steps import Clusters
@@ -88,6 +89,7 @@ def test_hartigans_passes_follow_them(small, kind):
     check_cooling_against_twin(awkward(kind, 100, 6), 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "dtype"), [("euclidean", "f8"), ("cosine", "f4")])
 def test_weighted_rows_are_cooled_and_refined_by_them(small, metric, dtype):
     random = np.random.default_rng(1)
@@ -161,7 +163,7 @@ def test_levels_grow_with_k():
 def test_one_answer_for_any_threads_type_and_place(tmp_path):
     X = np.random.default_rng(0).integers(256, size=(6000, 40), dtype=np.uint8)
     np.save(tmp_path / "x.npy", X)
-    forms = (X, 1), (X.astype(float), 2), (np.load(tmp_path / "x.npy", mmap_mode="r"), 7)
+    forms = (X, 1), (X.astype("f4"), 2), (np.load(tmp_path / "x.npy", mmap_mode="r"), 7)
     trees = [fastlloyd.hierarchy(rows, 300, random_state=0, n_threads=t) for rows, t in forms]
     assert len({(t.centers.tobytes(), t.labels.tobytes(), t.passes) for t in trees}) == 1
 
@@ -229,7 +231,9 @@ def test_size_max_packs_copies_without_searching_among_them():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("n", "d", "k"), [(16_384, 64, 1024), (32_768, 128, 512)])
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(16_384, 16, 1024), (16_384, 64, 1024), (32_768, 128, 512)]
+)
 def test_the_default_start_is_as_good_as_k_means_plus_plus(family, n, d, k):
     X = unkind(family, n, d, k)
     ours, theirs = (
@@ -237,6 +241,13 @@ def test_the_default_start_is_as_good_as_k_means_plus_plus(family, n, d, k):
     )
     assert ours.settings["init"] == "hierarchical"
     assert ours.inertia <= 1.02 * theirs.inertia
+
+
+@pytest.mark.parametrize("family", ["near copies", "barely k distinct rows", "two blobs a cluster"])
+def test_so_it_is_where_rows_are_stuck_on_the_sphere(family):
+    X, options = unkind(family, 16_384, 64, 1024), {"metric": "cosine", "random_state": 0}
+    theirs = fastlloyd.kmeans(X, 1024, init="k-means++", **options)
+    assert fastlloyd.kmeans(X, 1024, **options).inertia <= theirs.inertia
 
 
 @pytest.mark.slow
@@ -273,10 +284,26 @@ def test_auto_picks_by_shape_and_settings_record_it():
     assert fastlloyd.kmeans(X[:, :2], 1024, max_iter=0).settings["init"] == "k-means++"
 
 
+@pytest.mark.parametrize(
+    ("n", "d", "k", "picked"),
+    [
+        (60_000, 50, 1000, "hierarchical"),
+        (65_536, 64, 256, "hierarchical"),
+        (65_536, 63, 256, "k-means++"),
+        (70_000, 128, 255, "k-means++"),
+        (16_000, 50, 1000, "k-means++"),
+        (40_000, 2, 4095, "k-means++"),
+        (40_000, 2, 4096, "hierarchical"),
+    ],
+)
+def test_the_edges_of_auto(n, d, k, picked):
+    assert resolve_init("auto", mock.Mock(n=n, d=d), k) == picked
+
+
 def test_sparse_rows_are_refused_by_name_and_auto_does_without():
     X = csr_array(blobs(20_000, 64))
     for fit in (fastlloyd.hierarchy, lambda *args: fastlloyd.kmeans(*args, init="hierarchical")):
-        with pytest.raises(ValueError, match="hierarchical.*sparse"):
+        with pytest.raises(ValueError, match="hierarch.*sparse"):
             fit(X, 50)
     assert fastlloyd.kmeans(X, 1024, max_iter=0).settings["init"] == "k-means++"
 

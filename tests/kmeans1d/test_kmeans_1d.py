@@ -178,7 +178,8 @@ def test_memory_does_not_grow_with_k():
         ([1], {}, "n_clusters=2 is more than the 1 values of x"),
         ([[1], [2], [3]], {}, "x is a column"),
         ([], {}, "with some values"),
-        ([[[1, 2]]], {}, "a vector or a matrix"),
+        (1, {}, "a vector or an array"),
+        ([[[1, 2], [3, np.nan]]], {}, r"x\[0, 1\] contains NaN"),
         ([1, 2], {"sample_weight": [1, -1]}, "negative in row 1"),
         ([1, 2], {"sample_weight": [1, 1, 1]}, "sample_weight has shape"),
         ([[1, 2], [3, 4]], {"sample_weight": [0, 0]}, r"zero throughout x\[0\]"),
@@ -188,3 +189,30 @@ def test_memory_does_not_grow_with_k():
 def test_bad_input_is_named(x, options, message):
     with pytest.raises(ValueError, match=message):
         fastlloyd.kmeans_1d(x, 2, **options)
+
+
+@pytest.mark.parametrize("weights_shape", [None, (20,), (2, 3, 20)])
+def test_any_leading_axes(weights_shape):
+    random = np.random.default_rng(0)
+    x, new = random.normal(size=(2, 3, 20)), random.normal(size=(2, 3, 7))
+    weights = weights_shape and random.random(weights_shape)
+    whole = fastlloyd.kmeans_1d(x, 4, sample_weight=weights)
+    for place in np.ndindex(2, 3):
+        own = weights_shape and np.broadcast_to(weights, x.shape)[place]
+        alone = fastlloyd.kmeans_1d(x[place], 4, sample_weight=own)
+        for name, value in vars(alone).items():
+            np.testing.assert_array_equal(getattr(whole, name)[place], value)
+        expected = np.abs(new[place][:, None] - alone.centers).argmin(axis=1)
+        np.testing.assert_array_equal(whole.predict(new)[place], expected)
+        np.testing.assert_array_equal(alone.predict(new)[place], expected)
+    np.testing.assert_array_equal(whole.predict(x), whole.labels, strict=True)
+
+
+def test_new_values_are_checked():
+    optimum = fastlloyd.kmeans_1d([0, 1, 10, 11], 2)
+    assert (optimum.predict(5.5), optimum.predict(5.6), optimum.predict([]).shape) == (0, 1, (0,))
+    assert fastlloyd.kmeans_1d([0, 1], 1).predict([5]).tolist() == [0]
+    with pytest.raises(ValueError, match="NaN in row 1"):
+        optimum.predict([0, np.nan])
+    with pytest.raises(ValueError, match="must begin with"):
+        fastlloyd.kmeans_1d(np.eye(3), 2).predict(np.eye(2))

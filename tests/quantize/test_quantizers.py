@@ -184,7 +184,7 @@ class OnGpu:
 
 @pytest.mark.parametrize(
     ("held", "name"),
-    [(csr_array(X), "sparse"), (dask.array.from_array(X), "Dask"), (OnGpu(), "CUDA")],
+    [(csr_array(X), "sparse"), (dask.array.from_array(X), "Dask"), (OnGpu(), "GPU")],
 )
 def test_what_is_not_dense_is_refused_by_name(held, name):
     for call in (
@@ -193,7 +193,7 @@ def test_what_is_not_dense_is_refused_by_name(held, name):
         lambda: ProductQuantizer(2).fit(held),
         lambda: ResidualQuantizer.from_codebooks(np.ones((1, 2, 12))).encode(held),
     ):
-        with pytest.raises(TypeError, match=f"takes a dense array.*{name}"):
+        with pytest.raises(TypeError, match=f"does not work with .*{name}"):
             call()
 
 
