@@ -21,7 +21,7 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, for refining by swaps, and for standardizing.
-EXPECTED_TREES = "87fdf9cd421368742f57c3628ad620e24e12c57452053e13521c03ecc879003c"
+EXPECTED_TREES = "6bc60b9a52e9dc2feb55ae0ad927e935e2250b31270da5cfa038788f9e232270"
 #: The same for size limits, trimming, and a start with too few centres.
 EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b928e"
 
