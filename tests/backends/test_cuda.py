@@ -49,6 +49,7 @@ kernels = {
     "decide": (screen.decide, (rows, rows, i8, F4, t.float32, bounds, i8)),
     "seeds": (potential.try_candidates, (rows, rows, F4, t.float32, t.float64, t.int64, trial)),
     "choices": (exact.nearest_choices, (F4, f8, F8, i4, i8, i4, i4)),
+    "costs": (exact.cheapest_choices, (F4, f8, f8, F8, f8, t.float64, i8, i8, i4, i4)),
     "sums": (exact.move_rows, (F4, f8, f8, i8, i4, i4, F8, F8, t.int64[:, :, ::1])),
     "read": (exact.read_rows, (F4, f8, F8)),
     "careless": (cuda.jit(careless), (f8,)),
@@ -64,7 +65,7 @@ print(json.dumps([launched, optimised]))
         assert "fma.rn.f64" in ptx["careless"]
         assert re.search(ATOMIC_SUM, ptx["seeds"])
         ptx["seeds"] = re.sub(ATOMIC_SUM, "", ptx["seeds"])  # savings, which decide nothing alone
-        for name in ("own", "all", "choices", "decide", "seeds"):
+        for name in ("own", "all", "choices", "costs", "decide", "seeds"):
             assert "mul.rn.f64" in ptx[name] and "add.rn.f64" in ptx[name]
             # Without a rounding mode, a sum may still be fused when the PTX is assembled.
             for inexact in ("fma.rn.f64", "mad.rn.f64", "add.f64", "sub.f64", "cvt.rn.f32.f64"):
