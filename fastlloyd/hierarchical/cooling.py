@@ -23,6 +23,7 @@ from .swaps import (
     THOROUGH,
     Cells,
     Merges,
+    Swaps,
     cheapest_merges,
     choose_swaps,
     find_splits,
@@ -52,7 +53,7 @@ FOR_STUCK = Effort(optimisms=(1.0,), fewest=1, evenness=1)
 FOR_REFINING = Effort(optimisms=(2.0, 1.5, 1.2, *[1.0] * 13), fewest=3, evenness=1)
 
 
-def removal_costs(cells: Cells, neighbours: Array, job: Job) -> Array:
+def _removal_costs(cells: Cells, neighbours: Array, job: Job) -> Array:
     """What each cluster's rows would add to the inertia, if each took another centre."""
     source, labels, centers, _, errors = cells
     others = rows_of(without_own(neighbours[:, : RUNNERS_UP + 1]))
@@ -66,6 +67,21 @@ def _emphasis(weights: Array, evenness: float) -> Array:
     return np.sqrt(ratios.clip(1 / evenness, evenness))
 
 
+def _plan_swaps(
+    cells: Cells, clusters: Clusters, neighbours: Array, optimism: float, emphasis: Array, job: Job
+) -> Swaps:
+    """Each costs the lesser of the two figures. Where that is Ward's, the heir moves at once."""
+    heirs, wards = cheapest_merges(cells.source.team, clusters, neighbours, THOROUGH)
+    removals = _removal_costs(cells, neighbours, job)
+    merges = Merges(heirs, np.minimum(wards, removals) * emphasis)
+    splits = find_splits(cells, len(heirs), THOROUGH, job)
+    splits.gains[:] *= emphasis[splits.clusters]
+    swaps = choose_swaps(clusters, merges, splits, optimism)
+    merged = (wards < removals)[swaps.freed]
+    clusters.absorb(swaps.freed[merged], swaps.heirs[merged])
+    return swaps
+
+
 def cool(
     source: CellSource,
     levels: list[Level],
@@ -75,19 +91,12 @@ def cool(
     job: Job,
 ) -> Any:
     """Improve the last level in place, and return the labels."""
-    team, k = source.team, len(clusters.centers)
+    team = source.team
     neighbours = list_neighbours(team, levels, job)
     for rounds, optimism in enumerate(effort.optimisms, 1):
         cells = survey(source, labels, clusters.centers, job)
         emphasis = _emphasis(clusters.weights, effort.evenness)
-        heirs, wards = cheapest_merges(team, clusters, neighbours, THOROUGH)
-        removals = removal_costs(cells, neighbours, job)
-        merges = Merges(heirs, np.minimum(wards, removals) * emphasis)
-        splits = find_splits(cells, k, THOROUGH, job)
-        splits.gains[:] *= emphasis[splits.clusters]
-        swaps = choose_swaps(clusters, merges, splits, optimism)
-        merged = (wards < removals)[swaps.freed]
-        clusters.absorb(swaps.freed[merged], swaps.heirs[merged])
+        swaps = _plan_swaps(cells, clusters, neighbours, optimism, emphasis, job)
         neighbours, choices = make_swaps(team, levels, clusters, swaps, job)
         labels = clusters.step(CellChoices(labels, choices, counted=True), 0.0, job)
         labels, awake = clusters.take_turns(labels, rows_of(neighbours), HOTTEST, job)

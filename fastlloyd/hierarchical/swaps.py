@@ -23,6 +23,9 @@ from .tree import Level
 
 #: The most rows that a trial draws from one cluster.
 MOST_PARTS = 256
+#: A trial holds about eight float64 rows for each cluster. So it takes this share of them at a
+#: time, or as many as have this many values.
+BATCH_SHARE, BATCH_VALUES = 0.25, 1 << 19
 _NONE = np.empty(0, np.int64)
 
 
@@ -100,10 +103,9 @@ def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
     return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
 
 
-def _try_splits(cells: Cells, draws: Array, steps: int, job: Job) -> Splits:
-    """Run k-means in each cluster, from so many drawn rows and the last one's mirror image."""
-    source, labels, centers, census, _ = cells
-    rows, owners = draw_rows(census, draws, job)
+def _try_from(cells: Cells, rows: Array, owners: Array, steps: int, job: Job) -> Splits:
+    """Run k-means in each owner, from its ``rows`` and the last one's mirror image."""
+    source, labels, centers, _, _ = cells
     if not len(rows):
         return Splits(owners, np.empty((0, 2, source.d)), np.empty(0))
     counts = np.bincount(owners, minlength=len(centers))
@@ -119,6 +121,16 @@ def _try_splits(cells: Cells, draws: Array, steps: int, job: Job) -> Splits:
     others = np.flatnonzero(heaviest != np.arange(len(seeds)))
     halves = trial.centers[np.stack((others, heaviest[others]), axis=1)]
     return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
+
+
+def _try_splits(cells: Cells, draws: Array, steps: int, job: Job) -> Splits:
+    """From so many rows of each cluster. A batch of clusters at a time, which changes no result."""
+    (rows, owners), (k, d) = draw_rows(cells.census, draws, job), cells.centers.shape
+    size = max(math.ceil(k * BATCH_SHARE), BATCH_VALUES // d)
+    cuts = np.searchsorted(owners, np.unique(owners)[size::size])
+    batches = zip(np.split(rows, cuts), np.split(owners, cuts), strict=True)
+    found = [_try_from(cells, *batch, steps, job) for batch in batches]
+    return Splits(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:

@@ -11,7 +11,7 @@ from unkind import FAMILIES, unkind, with_copies, zipf
 import fastlloyd
 from fastlloyd.backends import dense, local_source
 from fastlloyd.fit.starts import resolve_init
-from fastlloyd.hierarchical import build, cooling, neighbours, starved, stuck, tree
+from fastlloyd.hierarchical import build, cooling, neighbours, starved, stuck, swaps, tree
 from fastlloyd.hierarchical import size_max as capping
 from fastlloyd.hierarchical.steps import Clusters
 from fastlloyd.kernels.runtime.threads import Team
@@ -31,6 +31,7 @@ def small(monkeypatch):
     monkeypatch.setattr(tree, "SAMPLE_ROWS", SMALL.sample)
     monkeypatch.setattr(neighbours, "NEIGHBOURS", SMALL.neighbours)
     monkeypatch.setattr(neighbours, "REGION", SMALL.region)
+    monkeypatch.setattr(swaps, "BATCH_VALUES", 0)
     monkeypatch.setattr(stuck, "STRETCHES", SMALL.stretches)
 
 

@@ -46,15 +46,19 @@ def test_each_row_takes_its_cheapest_cluster(kind, weighted, screen_kind):
     check_turns(X, centers, labels, np.bincount(labels, weights, 40).astype(float), weights)
 
 
+def tying_centers(random, point, reach):
+    """Centres that all cost a row of cluster 0 at ``point`` the same, and their weights."""
+    totals, ways = random.integers(8, 60, 24).astype(float), random.normal(size=(24, len(point)))
+    ways *= reach / np.linalg.norm(ways, axis=1, keepdims=True)
+    factors = hartigan_costs(np.ones(24), 1.0, 0, totals, HEAT)
+    return point + ways / np.sqrt(factors)[:, None], totals
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("nudge", [0, 1e-15, 1e-7, 1e-3])
 def test_costs_that_all_but_tie(nudge, weighted, screen_kind):
-    """Each centre lies where it costs the rows at one point the same, until they are nudged."""
     random = np.random.default_rng(0)
-    totals, point = random.integers(8, 60, 24).astype(float), random.normal(size=32)
-    ways = random.normal(size=(24, 32))
-    ways /= np.linalg.norm(ways, axis=1, keepdims=True)
-    centers = point + ways / np.sqrt(hartigan_costs(np.ones(24), 1.0, 0, totals, HEAT))[:, None]
+    centers, totals = tying_centers(random, point := random.normal(size=32), 1)
     X = point + random.normal(size=(200, 32)) * nudge
     X[:50] = random.normal(size=(50, 32))  # so that the screen's origin is elsewhere
     check_turns(X, centers, np.zeros(200, int), totals, np.ones(200) if weighted else None)
@@ -67,6 +71,16 @@ def test_remainders_settle_the_near_calls_of_whole_numbers():
     labels = oracle.distances(X, X[:60]).argmin(axis=1)
     centers = np.array([X[labels == c].mean(axis=0) for c in range(60)])
     assert 0 < check_turns(X, centers, labels, np.bincount(labels).astype(float)) < 0.05
+
+
+@pytest.mark.parametrize("reach", [0.01, 1, 100])
+def test_remainders_leave_the_ties_of_whole_numbers_open(reach):
+    random = np.random.default_rng(0)
+    X = random.integers(256, size=(2000, 64)).astype(float)
+    X[:60] = X[0]
+    centers, totals = tying_centers(random, X[0], reach)
+    centers, totals = np.r_[centers, X[-200:] + 0.3], np.r_[totals, np.full(200, 20.0)]
+    check_turns(X, centers, np.zeros(2000, int), totals)
 
 
 def test_a_clamped_centre_is_not_made_to_look_near_by_its_discount(monkeypatch):

@@ -186,9 +186,9 @@ def _relabel(
     expect((len(labels) == len(grouping.cells) * LANES) & (len(pulls.clusters) == len(table.exact)))
     expect(absent_or_holds(pulls.rows, panels.rows.n))
     screen, room = panels.screen, stack(LANES, np.float64)
-    waiting, found = (np.int64(0), np.int64(0), np.int64(0)), at(labels, 0)
+    waiting, found = (0, 0, 0), at(labels, 0)
     for p in range(task * size, min(task * size + size, len(grouping.cells))):
-        own, real = np.int64(grouping.cells[p]), np.int64(grouping.sizes[p])
+        own, real = grouping.cells[p], grouping.sizes[p]
         count = list_choices(work, choices, own, arena.room)
         want_panel(panels, p + 1, work)
         panel = open_panel(panels, p, work)
