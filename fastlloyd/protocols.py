@@ -1,4 +1,4 @@
-"""What the loop, the seeding and the workflows ask of the data, wherever it lives.
+"""What the loop, the seeding and the public calls ask of the data, wherever it lives.
 
 Dense arrays, sparse matrices, Dask collections and GPU arrays each answer these questions, and
 everything above them is shared. A :class:`Source` is put together from one protocol for each job.

@@ -13,11 +13,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..backends import InMemory
-from ..backends.dense import DenseSource
 from ..inputs import check_trainable
 from ..kernels.exact.accumulator import exact_dot
 from ..kernels.exact.means import Means
-from ..kernels.exact.measure import own_distances
 from ..kernels.runtime.clock import working_time
 from ..options import Options
 from ..progress import progress_bar
@@ -41,9 +39,9 @@ def score(
     source: InMemory, centers: Array, labeller: Labeller | None = None
 ) -> tuple[Array, float]:
     """The labels and inertia of some centres."""
-    if labeller and isinstance(source, DenseSource):
-        labels = labeller.label(source.original, centers)
-        distances = own_distances(source.team, source.original, centers, labels)
+    if labeller and source.dense:
+        labels = labeller.label(source.dense.original, centers)
+        distances = source.own_distances(centers, labels)
     else:
         labels, distances = source.nearest(centers, 1)
     return labels, _inertia(source, distances)
@@ -136,8 +134,8 @@ def fit_minibatch(
     steps = plan.max_iter * source.n // plan.batch_size
     sampler, means = source.sampler_by_weight(_NONE) if source.weighted else None, None
     labeller = None
-    if isinstance(source, DenseSource):  # the centres stay among the rows and the start
-        labeller = Labeller(source.team, screen_for(source, k, start), k)
+    if source.dense:  # the centres stay among the rows and the start
+        labeller = Labeller(source.team, screen_for(source.dense, k, start), k)
     tolerance = plan.tol and plan.tol * source.mean_variance
     smoothing = min(2 * plan.batch_size / (source.n + 1), 1)
     smoothed, lowest, stalled = 0.0, math.inf, 0

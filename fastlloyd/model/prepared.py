@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..arrays import Array
-from ..backends.dense import DenseSource
-from ..backends.sparse import SparseSource
+from ..backends import InMemory
 from ..data.checks import as_centers, check_magnitude
 from ..data.dense import DenseData
 from ..data.weights import Weights
@@ -44,9 +43,9 @@ class Prepared:
         k, d = self._centers.shape
         return make_index(compress(Team(self._size), self._centers), np.arange(k), d)
 
-    def label(self, source: DenseSource | SparseSource) -> Array:
+    def label(self, source: InMemory) -> Array:
         check_magnitude(source.magnitude, "X and the centres", self._centers)
-        if isinstance(source, SparseSource):
+        if source.dense is None:
             return source.search(self._index, 1)[0]
         (screen, table), team = self._coded, source.team
         if not covers(screen, source.magnitude):
@@ -57,12 +56,8 @@ class Prepared:
 
 def label_for(model: Any, source: Any, centers: Array) -> Any:
     """``source.label``, with what ``model`` prepared before if its centres are still the same."""
-    small = isinstance(source, DenseSource) and source.n <= speed.SMALL_BATCH
-    if (
-        not (small or isinstance(source, SparseSource))
-        or centers.ndim != 2
-        or centers.size < speed.FEW_VALUES
-    ):
+    pays = isinstance(source, InMemory) and not (source.dense and source.n > speed.SMALL_BATCH)
+    if not pays or centers.ndim != 2 or centers.size < speed.FEW_VALUES:
         return source.label(as_centers(centers, "centers", source.d))
     prepared = _PREPARED.get(model)
     if prepared is None or not same_bytes(

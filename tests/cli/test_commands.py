@@ -199,10 +199,11 @@ def test_a_limit_on_file_size_is_an_output_error(name):
     assert "Traceback" not in errors and not Path("o").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device")
 @pytest.mark.parametrize("words", ["fit x.npy -k 2 --out o --no-report --json", "--help"])
 def test_a_full_standard_output(words):
-    fastlloyd.kmeans(X, 2)  # so that the command has nothing to compile and announce
+    fastlloyd.precompile()  # so that the command has nothing to compile and announce
     with open("/dev/full", "w") as full:
         command = [sys.executable, "-m", "fastlloyd", *words.split()]
         ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
