@@ -17,15 +17,13 @@ from ..fit.refine import fresh_starts
 from ..loading import load_model
 from ..model.base import Model
 from ..options import INITS, Options
+from ..thresholds.answer import UNASKED_VALUES
 from .console import Answer, say
 from .flags import options_of
 from .inputs import inputs_of, open_data
 from .publish import staged
 from .results import model_file, write_results
 from .resuming import open_checkpoint
-
-#: Up to so many values, a search for a better optimum takes about a second.
-_SMALL_VALUES = 1 << 20
 
 
 def _start_file(init: str | None) -> Path | None:
@@ -63,7 +61,7 @@ def _searches_unasked(options: Options, data: Dataset) -> bool:
     """
     (n, d), k = data.X.shape, options.n_clusters
     picked = options.given_centers or options.init != "auto" or options.max_iter < Options.max_iter
-    small = fresh_starts(n, k) > 0 and n * d <= _SMALL_VALUES
+    small = fresh_starts(n, k) > 0 and n * d <= UNASKED_VALUES
     return small and not (picked or options.batch_size)
 
 

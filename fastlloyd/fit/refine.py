@@ -28,6 +28,13 @@ from ..loop.iterate import Rules, iterate
 from ..protocols import Distances, Outlier, Partition, Source
 from ..seeding.plusplus import default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
+from ..thresholds.answer import (
+    FRESH_CLUSTERS,
+    FRESH_PAIRS,
+    LONGEST_LINE,
+    SWAP_CLUSTERS,
+    SWAP_COLUMNS,
+)
 
 #: A round that gains less than this share of the inertia counts as a failure.
 WORTHWHILE = Fraction(1, 10_000)
@@ -35,10 +42,6 @@ SPLIT_RULES = Rules(max_iter=8, tol=1e-5, score=False)
 MERGE_RULES = Rules(max_iter=16, tol=1e-5, score=False)
 FRESH_RULES = Rules(max_iter=300, tol=1e-5, score=False)
 _NEIGHBOURS = 4
-#: From this many clusters and columns on, swaps at their true cost get as low as breathing, sooner.
-SWAP_CLUSTERS, SWAP_COLUMNS = 64, 16
-#: The optimum of one column takes about 100 bytes a row, in this process.
-LONGEST_LINE = 1 << 26
 
 
 def suits_swaps(source: Source, k: int) -> bool:
@@ -59,7 +62,7 @@ def best_on_line(source: Source, k: int) -> Array:
 
 def fresh_starts(n: int, k: int) -> int:
     """How many more k-means++ starts to try."""
-    return 9 if k <= 32 and n * k <= 1 << 19 else 0
+    return 9 if k <= FRESH_CLUSTERS and n * k <= FRESH_PAIRS else 0
 
 
 def first_depth(k: int) -> int:

@@ -14,12 +14,7 @@ from ..protocols import Distances, RowStore, Source
 from ..seeding.kmeans_parallel import draw_tickets, weighted_candidates
 from ..seeding.plusplus import complete, default_trials, plus_plus
 from ..seeding.uniform import draw_distinct
-
-#: "auto" picks the hierarchy from this k on, and this k x columns, where narrow rows count as
-#: having 4. Results rest on these numbers, so they are part of the contract.
-TREE_CLUSTERS, TREE_VALUES, NARROW_COLUMNS = 256, 1 << 14, 4
-#: It also needs this many rows a cluster, and this many pairs of a row and a centre.
-TREE_ROWS_EACH, TREE_PAIRS = 8, 1 << 24
+from ..thresholds.answer import TREE_CLUSTERS, TREE_COLUMNS, TREE_PAIRS, TREE_ROWS_EACH, TREE_VALUES
 
 
 @dataclass
@@ -51,7 +46,7 @@ def resolve_init(init: Any, source: Source, k: int, trials: int | None = None) -
     """
     if not (isinstance(init, str) and init == "auto"):
         return init
-    many = k >= TREE_CLUSTERS and k * max(source.d, NARROW_COLUMNS) >= TREE_VALUES
+    many = k >= TREE_CLUSTERS and k * max(source.d, TREE_COLUMNS) >= TREE_VALUES
     large = source.n >= TREE_ROWS_EACH * k and source.n * k >= TREE_PAIRS
     return "hierarchical" if many and large and source.dense and not trials else "k-means++"
 

@@ -25,10 +25,9 @@ from ..kernels.runtime.jobs import run_jobs
 from ..kernels.runtime.threads import Team
 from ..seeding.uniform import draw_distinct, draw_with_weight
 from ..thresholds import speed
+from ..thresholds.answer import NARROW_CODEBOOK
 
 # Results rest on the numbers down to MOST_REPEATS, so they are part of the contract.
-#: Up to this many columns, a sub-space starts from random rows.
-NARROW = 24
 #: Each stage of a warm-up has this many times fewer rows than the last, but 16 for each code.
 WARM_UP, WARM_UP_ROWS, WARM_UP_STEPS = (16, 16, 16, 8, 8, 4), 16, 4
 #: The same for the sample of a hierarchy, and its neighbour passes.
@@ -93,7 +92,11 @@ Start = Callable[[Subspaces, Team], Array]
 def in_batches(source: DenseSource, count: int) -> list[Subspaces]:
     """``count`` sub-spaces. How they are batched changes no result."""
     width = source.d // count
-    size = min(BATCH_COLUMNS // width, ceil_div(count, source.team.size)) if width <= NARROW else 1
+    size = (
+        min(BATCH_COLUMNS // width, ceil_div(count, source.team.size))
+        if width <= NARROW_CODEBOOK
+        else 1
+    )
     return [Subspaces(source, width, range(count)[i : i + size]) for i in range(0, count, size)]
 
 
@@ -104,7 +107,7 @@ def _run_stage(batch: Batch, books: Array, steps: int) -> tuple[Array, set[int]]
     """
     (count, k, d), job = books.shape, Job(_NEVER_DRAWN, lambda: None)
     clusters = Clusters(batch, books.reshape(-1, d).astype(np.float64))
-    if d <= NARROW:
+    if d <= NARROW_CODEBOOK:
         labels = clusters.iterate_in_cells(batch.cells, np.full(count, k), steps, job)
     else:  # one more half step gets as far, and the batch has only one sub-space
         labels = clusters.iterate_by_halves(batch.cells, np.full(count, k), steps + 1, job)
@@ -133,7 +136,7 @@ def _plan_start(source: DenseSource, lesson: Lesson, random: np.random.RandomSta
         size = max(len(positions) // times_fewer, rows_a_code * k)
         return draw_with_weight(source, size, random) if size < len(positions) else positions
 
-    if source.d // count > NARROW:
+    if source.d // count > NARROW_CODEBOOK:
         rows = sample(TREE_SAMPLE, TREE_ROWS)
         builds = [plan_hierarchy(k, TREE_PASSES, random) for _ in range(count)]
 
