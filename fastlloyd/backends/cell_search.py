@@ -2,17 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Array, aligned
+from ..arrays import Array
 from ..data.dense import DenseData
+from ..kernels.exact.grouping import filled
 from ..kernels.exact.sums import Sums
 from ..kernels.runtime.threads import Team
-from ..kernels.screening.cells import (
-    UNLABELLED,
-    Choices,
-    cells_as_labels,
-    group_into_panels,
-    in_row_order,
-)
+from ..kernels.screening.cells import UNLABELLED, Choices, group_into_panels, in_row_order
 from ..kernels.screening.coding import CodedCenters
 from ..kernels.screening.hartigan import Pulls, relabel_by_cost
 from ..kernels.screening.panels import Panels, code_rows, make_arena, make_panels
@@ -61,12 +56,11 @@ class DenseCellSearch:
             (starts, listed), resting = self._choices, len(turn.weights)
             self._choices = Choices(np.append(starts, starts[-1]), listed)
             cells = data.interleave(*((resting, cells) if turn.parity else (cells, resting)))
-        self._grouping = group_into_panels(self._team, cells, self._choices)
-        if within.counted:
-            self._labels = cells_as_labels(self._grouping)
-        else:
-            self._labels = aligned(self._grouping.order.shape, np.int32)
-            self._labels[:] = UNLABELLED
+        self._grouping, self._labels = group_into_panels(
+            self._team, cells, self._choices, within.counted
+        )
+        if not within.counted:
+            self._labels = filled(self._team, len(self._grouping.order), UNLABELLED)
         self._panels = panels._replace(order=self._grouping.order)
         self._centers, most = centers, int(self._choices.counts.max())
         self._arena = make_arena(self._team, panels.screen, most, keep_scores=bool(turn))

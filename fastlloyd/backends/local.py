@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..data.weights import Weights
 from ..kernels.exact.accumulator import accumulators, add_by_label, exact_dot, exact_total
 from ..kernels.exact.duplicates import NO_COPIES, Copies
-from ..kernels.exact.grouping import gather, group_sizes
+from ..kernels.exact.grouping import gather, group_sizes, interleave
 from ..kernels.exact.priority_sampling import FROM_ZERO, Entrants, draw_by_priority
 from ..kernels.exact.rows import ABSENT
 from ..kernels.exact.weighted_sampling import WeightedSampler
@@ -135,7 +135,7 @@ class LocalCellSource(LocalSource):
         return LocalCensus(self.team, entrants, len(centers))
 
     def interleave(self, even: Array | int, odd: Array | int) -> Array:
-        return (even ^ (even ^ odd) & -(self.fingerprints & 1)).astype(np.int32, copy=False)
+        return interleave(self.team, self.n, self.fingerprints, even, odd)
 
 
 class LocalPartition(ABC):

@@ -11,7 +11,7 @@ from ..arrays import Array, aligned, spread_rows
 from ..kernels.exact.duplicates import NO_COPIES, merge_rows, row_hashes
 from ..kernels.exact.grouping import gather
 from ..kernels.exact.means import Means
-from ..kernels.exact.measure import Ranges, column_ranges, exact_inertia, own_distances
+from ..kernels.exact.measure import Ranges, column_ranges, exact_inertia, own_distances, take_rows
 from ..kernels.exact.rows import ABSENT, Rows, view_rows
 from ..kernels.exact.stacked import Stacked
 from ..kernels.exact.sums import Grid, Sums, make_grid
@@ -121,8 +121,7 @@ class DenseData:
 
     def take(self, positions: Array) -> Array:
         """Some of the original rows, as the float64 values that are clustered."""
-        rows = self.X[positions].astype(np.float64, order="C", copy=False)
-        return rows * self.original.scales[positions, None] if self.spherical else rows
+        return take_rows(self.team, self.original, positions)
 
     def sample(self, count: int, salt: int = 0) -> Array:
         """Some scattered working rows, as float64, for choices that only affect speed."""

@@ -6,14 +6,16 @@ one far. Merging two clusters costs, and splitting one gains, Ward's w w' / (w +
 
 import math
 import sys
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import D1, D2, Array, Float64, Int64, ceil_div
 from ..kernels.exact.accumulator import rounded_totals
-from ..kernels.exact.measure import own_distances
+from ..kernels.exact.measure import own_distances, take_rows
 from ..kernels.exact.rows import view_rows
+from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.cells import Choices
 from ..protocols import CellSource, Census, Distances
@@ -26,6 +28,7 @@ MOST_PARTS = 256
 #: A trial holds about eight float64 rows for each cluster. So it takes this share of them at a
 #: time, or as many as have this many values.
 BATCH_SHARE, BATCH_VALUES = 0.25, 1 << 19
+_SEEDS_EACH = 64  # in a task
 _NONE = np.empty(0, np.int64)
 
 
@@ -103,34 +106,57 @@ def draw_rows(census: Census, quotas: Array, job: Job) -> tuple[Array, Array]:
     return rows[rows >= 0], np.repeat(np.arange(len(quotas)), quotas)[rows >= 0]
 
 
-def _try_from(cells: Cells, rows: Array, owners: Array, steps: int, job: Job) -> Splits:
-    """Run k-means in each owner, from its ``rows`` and the last one's mirror image."""
-    source, labels, centers, _, _ = cells
-    if not len(rows):
-        return Splits(owners, np.empty((0, 2, source.d)), np.empty(0))
-    counts = np.bincount(owners, minlength=len(centers))
+@parallel
+def _seed_trials(
+    task: int,
+    worker: int,
+    rows: Float64[D2],
+    places: Int64[D1],
+    owners: Int64[D1],
+    centers: Float64[D2],
+    largest: float,
+    seeds: Float64[D2],
+) -> None:
+    """Put each row in its place. After its owner's last goes that row's mirror image."""
+    expect((len(places) == len(owners) == len(rows)) & (places[-1] + 2 == len(seeds)))
+    expect((rows.shape[1] == centers.shape[1] == seeds.shape[1]) & (owners[-1] < len(centers)))
+    for i in range(task * _SEEDS_EACH, min((task + 1) * _SEEDS_EACH, len(rows))):
+        last = i + 1 == len(rows) or owners[i + 1] != owners[i]
+        for j in range(rows.shape[1]):
+            seeds[places[i], j] = rows[i, j]
+        for j in range(rows.shape[1] if last else 0):
+            mirrored = 2 * centers[owners[i], j] - rows[i, j]
+            seeds[places[i] + 1, j] = min(max(mirrored, -largest), largest)
+
+
+def _try_from(cells: Cells, rows: Array, splits: Splits, steps: int, job: Job) -> None:
+    """Run k-means in each cluster of ``splits``, from its ``rows``, and fill in the outcome."""
+    (source, labels, centers, _, _), (owners, halves, gains) = cells, splits
+    team, counts = source.team, np.bincount(owners, minlength=len(centers))
     quotas = counts + (counts > 0)
-    seeds, lasts = np.repeat(centers, quotas, axis=0), quotas.cumsum()[owners] - 1
-    seeds[np.delete(np.arange(len(seeds)), lasts)] = source.take(rows)
-    largest = float(np.finfo(source.dtype).max)
-    seeds[lasts] = np.clip(2 * seeds[lasts] - seeds[lasts - 1], -largest, largest)
+    places = np.arange(len(rows)) + (counts > 0).cumsum()[owners] - 1
+    seeds, largest = np.empty((quotas.sum(), source.d)), float(np.finfo(source.dtype).max)
+    args = source.take(rows), places, owners, centers, largest, seeds
+    team.run(_seed_trials, ceil_div(len(rows), _SEEDS_EACH), 2 * seeds.size, *args)
     trial = Clusters(source, seeds)
     trial.iterate_in_cells(labels, quotas, steps, job)
     firsts = np.repeat(quotas.cumsum() - quotas, quotas)
     heaviest = np.lexsort((-trial.weights, firsts))[firsts]
     others = np.flatnonzero(heaviest != np.arange(len(seeds)))
-    halves = trial.centers[np.stack((others, heaviest[others]), axis=1)]
-    return Splits(owners, halves, _ward(source.team, trial, heaviest)[others])
+    pairs = np.stack((others, heaviest[others]), axis=1).ravel()
+    take_rows(team, view_rows(trial.centers), pairs, halves.reshape(-1, source.d))
+    gains[:] = _ward(team, trial, heaviest)[others]
 
 
 def _try_splits(cells: Cells, draws: Array, steps: int, job: Job) -> Splits:
     """From so many rows of each cluster. A batch of clusters at a time, which changes no result."""
     (rows, owners), (k, d) = draw_rows(cells.census, draws, job), cells.centers.shape
+    splits = Splits(owners, np.empty((len(rows), 2, d)), np.empty(len(rows)))
     size = max(math.ceil(k * BATCH_SHARE), BATCH_VALUES // d)
-    cuts = np.searchsorted(owners, np.unique(owners)[size::size])
-    batches = zip(np.split(rows, cuts), np.split(owners, cuts), strict=True)
-    found = [_try_from(cells, *batch, steps, job) for batch in batches]
-    return Splits(*map(np.concatenate, zip(*found, strict=True)))
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))[::size].tolist()
+    for start, stop in pairwise([*starts, len(rows)]):
+        _try_from(cells, rows[start:stop], Splits(*(v[start:stop] for v in splits)), steps, job)
+    return splits
 
 
 def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:

@@ -52,7 +52,7 @@ def _cut_into_cells(
     occupied, cells = np.unique(cells, return_inverse=True)
     choices, coded = listed_by_cell(cells, len(occupied)), CodedCenters(team, screen, len(occupied))
     nearest = label_rows(team, panels, coded.update(middles[occupied]), arena)
-    grouping = group_into_panels(team, nearest, choices)
+    grouping, _ = group_into_panels(team, nearest, choices)
     return panels._replace(order=grouping.order), grouping, choices
 
 

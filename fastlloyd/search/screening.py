@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array, round_up
 from ..data.checks import SMALLEST
 from ..data.dense import DenseData
+from ..kernels.exact.measure import column_ranges
 from ..kernels.exact.rows import FLOAT32, INT8, UINT8, Rows, view_rows
 from ..kernels.runtime.limits import serial_blas
 from ..kernels.runtime.threads import Team
@@ -208,9 +209,9 @@ def _screen_with_magnitude(
 
 def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
     """The data's screen, made anew if ``centers`` lie too far out for the one it has."""
-    magnitude = (
-        data.magnitude if centers is None else max(data.magnitude, centers.max(), -centers.min())
-    )
+    magnitude = data.magnitude
+    if centers is not None:
+        magnitude = max(magnitude, column_ranges(data.team, view_rows(centers)).magnitudes.max())
 
     def suits(made: tuple[Screen, float]) -> bool:
         return bool(made[1] / 1024 <= magnitude <= 16 * made[1])
@@ -250,7 +251,7 @@ def _rank(
     if may_sift and (arenas := rank_by_sketches(team, panels, table, ranking)):
         return ranking, sum(map(take_tally, arenas), Distances())
     within = within or CellChoices(np.zeros(rows.n, np.int32), runs_of(np.array([len(centers)])))
-    grouping = group_into_panels(team, within.cells, within.choices)
+    grouping, _ = group_into_panels(team, within.cells, within.choices)
     panels = panels._replace(order=grouping.order)
     return ranking, take_tally(rank_centers(team, panels, grouping, within.choices, table, ranking))
 

@@ -1,11 +1,12 @@
-"""Permuting arrays in parallel: a stable counting sort, gather and scatter."""
+"""Permuting arrays in parallel: a stable counting sort, gather, scatter and interleave."""
 
 import numpy as np
 
 from ...arrays import D1, D2, Array, Float32, Float64, Int32, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at
+from ..simd.memory import at, load_first, store
+from ..simd.vector import splat, where
 from .rows import absent_or_holds
 
 _BLOCK = 1 << 14
@@ -49,13 +50,15 @@ def group_by(
     """
     n, (size, cursors) = len(keys), _count(team, keys, groups)
     tasks, order = len(cursors), np.empty(round_up(n, multiple), np.int32)
-    sequence = np.arange(groups) if sequence is None else sequence
-    counts = cursors[:, sequence].T
-    ends = counts.cumsum().reshape(groups, tasks)
-    cursors[:, sequence] = (ends - counts).T
+    counts, places = cursors[:, :groups], np.empty(groups, np.int32)
+    in_turn = slice(None) if sequence is None else sequence
+    starts = np.concatenate(([0], counts.sum(axis=0, dtype=np.int32)[in_turn].cumsum()))
+    places[in_turn] = starts[:-1]
+    for cursor in counts:
+        cursor[:], places = places, places + cursor
     team.run(_count_or_place, tasks, 6 * n, size, keys, cursors, order)
     order[n:] = order[n - 1]
-    return order, np.concatenate(([0], ends[:, -1]))
+    return order, starts
 
 
 @parallel
@@ -83,3 +86,35 @@ def scatter(team: Team, values: Array, order: Array, n: int) -> Array:
     out = np.empty(n, np.int32)
     team.run(_permute, ceil_div(n, _BLOCK), 3 * n, values, order, True, out)
     return out
+
+
+@parallel
+def _interleave(
+    task: int, worker: int, keys: Int32[D1], even: Int32[D1], odd: Int32[D1], out: Int32[D1]
+) -> None:
+    """``even`` and ``odd`` have a value for each place, or one for all."""
+    n = len(out)
+    expect(absent_or_holds(keys, n))
+    expect(((len(even) == 1) | (len(even) == n)) & ((len(odd) == 1) | (len(odd) == n)))
+    for first in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, n), 16):
+        count = n - first
+        values = load_first(even, first, count, 16) if len(even) > 1 else splat(even[0], 16)
+        if len(keys):
+            others = load_first(odd, first, count, 16) if len(odd) > 1 else splat(odd[0], 16)
+            values = where(load_first(keys, first, count, 16) & 1 == 0, values, others)
+        store(out, first, values)
+
+
+def interleave(team: Team, n: int, keys: Array, even: Array | int, odd: Array | int) -> Array:
+    """For each of ``n`` places, its value in ``even`` or in ``odd``, by the parity of its key."""
+    out, choices = (
+        aligned((n,), np.int32),
+        (np.array(v, np.int32, copy=None, ndmin=1) for v in (even, odd)),
+    )
+    team.run(_interleave, ceil_div(n, _BLOCK), n, keys, *choices, out)
+    return out
+
+
+def filled(team: Team, n: int, values: Array | int) -> Array:
+    """``np.full``, with the fresh pages shared among the threads."""
+    return interleave(team, n, np.empty(0, np.int32), values, values)

@@ -1,4 +1,4 @@
-"""Passes over dense rows that need no screen: their ranges, and exact distances."""
+"""Passes over dense rows that need no screen: their ranges, copies, and exact distances."""
 
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import D1, D2, D3, Array, Float32, Float64, Int32, Int64, aligned, ceil_div, round_up
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import Pointer, at, load, load_first, pointer, prefetch, stack, store
+from ..simd.memory import Pointer, at, copy_bytes, load, load_first, pointer, prefetch, stack, store
 from ..simd.vector import absolute, convert, maximum, minimum, reinterpret, sqrt, where
 from .accumulator import DIGITS, accumulators, add_product, exact_total
 from .rows import (
@@ -232,4 +232,33 @@ def all_distances(
     each = max(1, min(_TABLE_ROWS, _FIRST_CACHE // (8 * rows.d)))
     args = rows, centers, row_buffers(team, rows.d, each), roots, _table(out)
     team.run(_to_every_center, ceil_div(rows.n, each), out.size * (rows.d / 4 + 15), *args)
+    return out
+
+
+@parallel
+def _take(
+    task: int,
+    worker: int,
+    size: int,
+    rows: Rows,
+    positions: Int64[D1],
+    buffers: Float64[D3],
+    out: Float64[D2],
+) -> None:
+    expect_rows(rows)
+    expect_buffers(buffers, worker, 1, rows.d)
+    expect(out.shape == (len(positions), rows.d))
+    x = at(buffers[worker], 0)
+    for place in range(task * size, min(task * size + size, len(positions))):
+        expect(0 <= positions[place] < rows.n)
+        read_row(rows, positions[place], x)
+        copy_bytes(pointer(at(out[place], 0), np.uint8), pointer(x, np.uint8), 8 * rows.d)
+
+
+def take_rows(team: Team, rows: Rows, positions: Array, out: Array | None = None) -> Array:
+    """Some rows, as the float64 values that are clustered."""
+    positions, cycles = np.ascontiguousarray(positions, np.int64), 100 + 2 * rows.d
+    out, size = np.empty((len(positions), rows.d)) if out is None else out, ceil_div(30_000, cycles)
+    args = size, rows, positions, row_buffers(team, rows.d), out
+    team.run(_take, ceil_div(len(out), size), len(out) * cycles, *args)
     return out

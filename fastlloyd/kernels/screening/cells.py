@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import D1, Array, Int32, Int64, aligned
-from ..exact.grouping import group_by
+from ..exact.grouping import filled, group_by
+from ..exact.rows import absent_or_holds
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at, copy_bytes, pointer
+from ..simd.memory import at, copy_bytes, load_first, pointer, store
 from ..simd.target import LANES
+from ..simd.vector import lane_numbers, splat, where
 from .panels import Work, panel_tasks
 
 #: The label of a lane that only fills a panel, and of a row whose cell lists no centre.
@@ -54,36 +56,53 @@ class Grouping(NamedTuple):
 
 @parallel
 def _fill(
-    task: int, worker: int, size: int, rows: Int32[D1], firsts: Int64[D1], grouping: Grouping
+    task: int,
+    worker: int,
+    size: int,
+    by_cell: tuple[Int32[D1], Int64[D1]],
+    firsts: Int64[D1],
+    grouping: Grouping,
+    labels: Int32[D1],
 ) -> None:
-    expect((len(grouping.order) == len(firsts) * LANES) & (len(grouping.sizes) == len(firsts)))
-    for p in range(task * size, min(task * size + size, len(firsts))):
-        for lane in range(LANES):
-            grouping.order[p * LANES + lane] = rows[firsts[p] + min(lane, grouping.sizes[p] - 1)]
+    """``by_cell`` has the rows and each cell's start in them, and ``firsts`` its first panel."""
+    (rows, starts), panels = by_cell, len(grouping.cells)
+    expect((len(grouping.order) == panels * LANES) & (len(grouping.sizes) == panels))
+    expect((len(starts) == len(firsts)) & (firsts[-1] == panels) & (starts[-1] <= len(rows)))
+    expect(absent_or_holds(labels, panels * LANES))
+    cell, beyond = 0, len(firsts) - 1
+    while beyond - cell > 1:
+        middle = (cell + beyond) // 2
+        cell, beyond = (middle, beyond) if firsts[middle] <= task * size else (cell, middle)
+    for p in range(task * size, min(task * size + size, panels)):
+        while firsts[cell + 1] <= p:
+            cell += 1
+        first = starts[cell] + (p - firsts[cell]) * LANES
+        count = min(starts[cell + 1] - first, LANES)
+        grouping.cells[p], grouping.sizes[p], real = cell, count, lane_numbers(LANES) < count
+        members = load_first(rows, first, count, LANES)
+        store(grouping.order, p * LANES, where(real, members, rows[first + count - 1]))
+        if len(labels):
+            store(labels, p * LANES, where(real, splat(np.int32(cell), LANES), UNLABELLED))
 
 
-def group_into_panels(team: Team, cells: Array, choices: Choices) -> Grouping:
-    """``cells`` has the cell of each row."""
+def group_into_panels(
+    team: Team, cells: Array, choices: Choices, labelled: bool = False
+) -> tuple[Grouping, Array]:
+    """``cells`` has the cell of each row. If ``labelled``, that of each lane comes too."""
     rows, starts = group_by(team, cells, len(choices.starts) - 1)
     counts = (np.diff(starts) + LANES - 1) // LANES * (choices.counts > 0)
-    owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    firsts = (starts[:-1] - (counts.cumsum() - counts) * LANES)[owners]
-    firsts += np.arange(len(owners)) * LANES
-    sizes = np.minimum(starts[1:][owners] - firsts, LANES).astype(np.int32)
-    grouping = Grouping(np.empty(len(owners) * LANES, np.int32), owners, sizes)
-    team.run(_fill, *panel_tasks(team, len(owners), 2 * LANES), rows, firsts, grouping)
-    return grouping
+    firsts = np.concatenate(([0], counts.cumsum()))
+    panels = int(firsts[-1])
+    grouping = Grouping(*(np.empty(size, np.int32) for size in (panels * LANES, panels, panels)))
+    labels = aligned((panels * LANES if labelled else 0,), np.int32)
+    team.run(_fill, *panel_tasks(team, panels, 2 * LANES), (rows, starts), firsts, grouping, labels)
+    return grouping, labels
 
 
-def cells_as_labels(grouping: Grouping) -> Array:
-    """Each lane's cell."""
-    labels = aligned((len(grouping.order),), np.int32)
-    by_panel = labels.reshape(-1, LANES)
-    by_panel[:] = grouping.cells[:, None]
-    partial = np.flatnonzero(grouping.sizes < LANES)
-    filling = np.arange(LANES) >= grouping.sizes[partial, None]
-    by_panel[partial] = np.where(filling, UNLABELLED, by_panel[partial])
-    return labels
+def typical_choices(grouping: Grouping, choices: Choices) -> int:
+    """About how many centres a panel meets."""
+    some = grouping.cells[:: 1 + len(grouping.cells) // 64]
+    return int((choices.starts[some + 1] - choices.starts[some]).sum()) // len(some)
 
 
 @inlined
@@ -111,7 +130,7 @@ def in_row_order(
     team: Team, grouping: Grouping, labels: Array, n: int, others: Array | int = UNLABELLED
 ) -> Array:
     """``others`` label the rows that are in no panel."""
-    out = np.full(n, others, np.int32)
+    out = filled(team, n, others)
     work = panel_tasks(team, len(grouping.cells), 3 * LANES)
     team.run(_spread_out, *work, grouping.order, labels, out)
     return out

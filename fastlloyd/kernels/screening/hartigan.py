@@ -20,7 +20,7 @@ from ..simd.memory import Lanes, Pointer, at, load, stack, store
 from ..simd.target import LANES
 from ..simd.tile import NORM
 from ..simd.vector import bits, convert, lane_numbers, lowest_bit, maximum, splat, sqrt, where
-from .cells import UNLABELLED, Choices, Grouping, list_choices
+from .cells import UNLABELLED, Choices, Grouping, list_choices, typical_choices
 from .labelling import choose_winners, closer_bracket, rivals_of_lane, want_contested
 from .panels import (
     EXACT,
@@ -219,7 +219,7 @@ def relabel_by_cost(
     """Each lane's cheapest choice, where the cells are clusters. ``arena`` must keep scores."""
     panels, grouping, choices = search
     labels = aligned((len(grouping.order),), np.int32)
-    cost = panel_cycles(panels.screen, choices.counts[grouping.cells].mean())
+    cost = panel_cycles(panels.screen, typical_choices(grouping, choices))
     work = panel_tasks(team, len(grouping.cells), cost)
     team.run(_relabel, *work, search, table, pulls, arena, labels)
     return labels

@@ -8,7 +8,7 @@ from ..runtime.threads import Team
 from ..simd.memory import at, load, store
 from ..simd.target import LANES
 from ..simd.vector import lane_numbers, where
-from .cells import UNLABELLED, Choices, Grouping, list_choices, runs_of
+from .cells import UNLABELLED, Choices, Grouping, list_choices, runs_of, typical_choices
 from .labelling import label_panel, settle_near_calls
 from .panels import (
     CONTESTED,
@@ -83,7 +83,7 @@ def label_in_cells(
 ) -> Array:
     """Each lane's nearest centre among its cell's choices."""
     labels = aligned((len(grouping.order),), np.int32)
-    cost = panel_cycles(panels.screen, choices.counts[grouping.cells].mean())
+    cost = panel_cycles(panels.screen, typical_choices(grouping, choices))
     work = panel_tasks(team, len(grouping.cells), cost)
     team.run(_label, *work, panels, (grouping, choices), table, arena, labels)
     return labels
