@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from .datasets import FOLDER, load
 from .timing import faiss_settings, row
 
@@ -32,6 +34,8 @@ JOBS = {
         + "faiss.knn(X, two_level_clustering(X, 128, k, verbose=False)[0], 1)",
     },
 }
+#: A virtual machine is slow to hand out memory that has lain idle, whichever program asks first.
+_TOUCHED_BYTES = 1 << 31
 README_COMMAND = "fit wine.csv -k 3 --id-column wine --standardize --out wine-clusters --force"
 
 
@@ -53,6 +57,7 @@ def _first_and_second(python, *arguments, **settings):
         )
         where = {"cwd": home, "env": env, "check": True, "capture_output": True}
         subprocess.run([python, "-m", "fastlloyd", "example", "wine.csv"], **where)
+        np.ones(_TOUCHED_BYTES, np.uint8)
         times = []
         for _ in range(2):
             began = time.perf_counter()
