@@ -31,7 +31,8 @@ def _by_the_rule(X, labels, threshold):
     for rows in _clusters(labels):
         units = X[rows].astype(np.float64)
         units /= np.linalg.norm(units, axis=1)[:, None]
-        near, undecided = units @ units.T >= threshold, np.ones(len(rows), np.bool_)
+        # Without the copy, NumPy calls syrk, which can crash OpenBLAS at this size.
+        near, undecided = units @ units.T.copy() >= threshold, np.ones(len(rows), np.bool_)
         for first in range(len(rows)):
             if undecided[first]:
                 representatives[rows[undecided & near[first]]] = rows[first]
