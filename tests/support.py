@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,17 @@ def assert_same(result, expected):
     np.testing.assert_array_equal(np.asarray(result.labels), np.asarray(expected.labels))
     np.testing.assert_array_equal(result.centers, expected.centers, strict=True)
     assert (result.inertia, result.n_iter) == (expected.inertia, expected.n_iter)
+
+
+def peak_bytes(job):
+    """The most that a second call holds at once. The first may compile, which allocates too."""
+    job()
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def start_python(code, *args, **env):

@@ -229,13 +229,10 @@ def test_many_clusters_in_little_memory():
         from fastlloyd.data import memory
         memory.available_memory = lambda: 1 << 30
         X = support.blobs(100_000, 2)
-        fastlloyd.kmeans(X[:30_000], 50, max_iter=5)
-        import tracemalloc
-        tracemalloc.start()
-        fastlloyd.kmeans(X, 5000, max_iter=5)
+        peak = support.peak_bytes(lambda: fastlloyd.kmeans(X, 5000, max_iter=5))
         try:
             fastlloyd.kmeans(X, 5000, algorithm="elkan")
         except MemoryError as error:
-            print(tracemalloc.get_traced_memory()[1] < 50e6, error)
+            print(peak < 50e6, error)
     """)
     assert out.startswith("True the bounds of algorithm='elkan'") and "would need 2.1" in out

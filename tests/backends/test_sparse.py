@@ -1,10 +1,8 @@
-import tracemalloc
-
 import numpy as np
 import oracle
 import pytest
 import scipy.sparse as sp
-from support import assert_same
+from support import assert_same, peak_bytes
 
 import fastlloyd
 
@@ -124,12 +122,8 @@ def test_stats_name_the_method_that_ran(asked, ran):
 
 
 def test_never_densified():
-    fastlloyd.kmeans(documents(), 3)
     X = documents(20_000, 20_000)
-    tracemalloc.start()
-    fastlloyd.kmeans(X, 3, random_state=0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: fastlloyd.kmeans(X, 3, random_state=0))
     assert peak < 50e6
 
 

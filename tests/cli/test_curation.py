@@ -1,7 +1,6 @@
 """``dedupe``, ``sample``, the columns that outputs carry, and the same reading from Python."""
 
 import gc
-import tracemalloc
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import blobs
+from support import blobs, peak_bytes
 
 import fastlloyd
 from fastlloyd.data import blocks
@@ -157,11 +156,7 @@ def test_shards_are_never_in_memory_together(cli, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 1 << 17)
     monkeypatch.setattr("fastlloyd.curation.near_duplicates.available_memory", lambda: 4 << 20)
     command = "-n 50 --threshold 0.2 --keep-columns vector --threads 1 --force --out o"
-    cli(f"sample model shards/0.parquet {command}")  # compiles
-    tracemalloc.start()
-    cli(f"sample model shards {command}")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: cli(f"sample model shards {command}"))
     assert peak < 24 * vectors.nbytes / 2
 
 

@@ -1,13 +1,12 @@
 """``near_duplicates`` against its rule in plain NumPy."""
 
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from support import awkward, blobs, run_python
+from support import awkward, blobs, peak_bytes, run_python
 
 import fastlloyd
 from fastlloyd.curation import near_duplicates as workflow
@@ -126,11 +125,8 @@ def test_a_giant_cluster_takes_little_memory():
     X = np.random.default_rng(0).standard_normal((12_000, 16), np.float32)
     X[-1] = 2 * X[5000]
     labels = np.zeros(len(X), np.int32)
-    fastlloyd.near_duplicates(X[:9], labels[:9], 0.99)  # compiles
-    tracemalloc.start()
-    found = fastlloyd.near_duplicates(X, labels, 0.9999, n_threads=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    found = fastlloyd.near_duplicates(X, labels, 0.9999)
+    peak = peak_bytes(lambda: fastlloyd.near_duplicates(X, labels, 0.9999, n_threads=2))
     assert found.tolist() == [*range(11_999), 5000] and peak < 3e6
 
 

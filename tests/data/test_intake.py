@@ -1,7 +1,6 @@
 """The same values give the same bits and the same errors, whatever holds them."""
 
 import decimal
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 import pytest
 from pytest import importorskip
 from scipy import sparse
-from support import assert_same, blobs
+from support import assert_same, blobs, peak_bytes
 
 import fastlloyd
 from fastlloyd.data import containers
@@ -403,10 +402,7 @@ def test_sparse_columns_stay_sparse():
 def test_the_estimator_reads_a_tensor_in_place():
     X = blobs(20_000, 200, dtype=np.float32)
     held, model = tensor(X), fastlloyd.KMeans(2, init=X[:2], max_iter=1, algorithm="plain").fit(X)
-    tracemalloc.start()
-    model.fit(held)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: model.fit(held))
     assert peak < X.nbytes / 2
 
 

@@ -1,13 +1,12 @@
 """The options and the result of ``kmeans`` and ``nearest``."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from support import AWKWARD, assert_same, awkward, blobs
+from support import AWKWARD, assert_same, awkward, blobs, peak_bytes
 
 import fastlloyd
 from fastlloyd.kernels.simd.target import LANES, STEP
@@ -164,11 +163,7 @@ def test_pruning_saves_distances(name):
 )
 def test_memory_beyond_the_data(shape, dtype):
     rows = (blobs(*shape, clusters=100) * 8 + 128).clip(0, 255).astype(dtype)
-    fastlloyd.kmeans(rows[:30_000], 200, max_iter=4)  # compiling allocates too
-    tracemalloc.start()
-    fastlloyd.kmeans(rows, 200, max_iter=4, random_state=0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: fastlloyd.kmeans(rows, 200, max_iter=4, random_state=0))
     assert peak < rows.nbytes / 2 + 64 * len(rows) + 2e6
 
 

@@ -1,10 +1,9 @@
-import tracemalloc
 from fractions import Fraction
 from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
-from support import AWKWARD, awkward
+from support import AWKWARD, awkward, peak_bytes
 
 import fastlloyd
 from fastlloyd.kmeans1d import kmeans_1d as line
@@ -159,14 +158,9 @@ def test_each_row_of_a_matrix_gets_its_own_answer(shape, threads, monkeypatch):
 
 
 def test_memory_does_not_grow_with_k():
-
-    x, peaks = np.random.default_rng(0).normal(size=50_000), []
-    for k in (2, 2, 2000):
-        tracemalloc.start()
-        fastlloyd.kmeans_1d(x, k)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] < 1.2 * peaks[1] < 200 * len(x)
+    x = np.random.default_rng(0).normal(size=50_000)
+    few, many = (peak_bytes(lambda k=k: fastlloyd.kmeans_1d(x, k)) for k in (2, 2000))
+    assert many < 1.2 * few < 200 * len(x)
 
 
 @pytest.mark.parametrize(
