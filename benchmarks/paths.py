@@ -35,7 +35,7 @@ def _cases():
     no_sketches = sketching, {"FEWEST_CENTERS": NEVER}
     no_mirrors = {"_MIRRORED_PAIRS": NEVER}
     no_wide = no_mirrors | {"wide_columns": lambda *_: NO_COLUMNS}
-    uncooled = {"cool": lambda *args: args[3], "FEWEST_BEFORE_COOLING": build.FEWEST_PASSES}
+    uncooled = {"cool": lambda *args: args[3][0], "FEWEST_BEFORE_COOLING": build.FEWEST_PASSES}
     unmerged = DenseData, {"merge_duplicates": lambda _: None}
     yield "sketches", "sift, k = 16,384", _iterations(sift, 16_384, 5), *no_sketches
     yield "byte codes", "text", _iterations(text, 1024), screening, {"INTEGER_ROWS": NEVER}

@@ -14,8 +14,8 @@ from .files.dataset import Dataset
 from .files.opening import read
 from .fit.kmeans import kmeans
 from .fit.restarts import Step
-from .hierarchical.build import Level
 from .hierarchical.hierarchy import Hierarchy, hierarchy
+from .hierarchical.tree import Level
 from .kmeans1d.kmeans_1d import Optimum, kmeans_1d
 from .loading import load
 from .loop.iterate import Iteration

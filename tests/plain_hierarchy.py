@@ -19,10 +19,34 @@ class Sizes(NamedTuple):
     neighbours: int = 96
     region: int = 4096
     stretches: tuple = (2, 12), (12, 96)
+    hubs: tuple = 64, 16
 
 
-#: Each round's optimism, the fewest rounds, and the limit on a cluster's emphasis.
-FOR_START, FOR_REFINING = ([1.2, 1], 2, 4), ([2, 1.5, 1.2, *[1] * 13], 3, 1)
+def by_weight(weights, errors):
+    return np.sqrt(np.clip(weights / (math.fsum(weights) / len(weights)), 1 / 4, 4))
+
+
+def spreads_of(weights, errors):
+    return np.array([e / w if w else 0.0 for w, e in zip(weights, errors, strict=True)])
+
+
+def by_tightness(weights, errors):
+    usual = np.median(spreads := spreads_of(weights, errors))
+    return usual / np.clip(spreads, usual / 4, usual * 4) if usual else equally(weights, errors)
+
+
+def equally(weights, errors):
+    return np.ones(len(weights))
+
+
+HEATS = [4, 3.5, 3, 2.5, 2, 1]
+#: Each round's optimism, the fewest rounds, the emphasis, and the heats of the passes after them.
+COOLING = {
+    "labels": ([], 0, equally, [5, 3.5, 2]),
+    "lloyd": ([1.2, 1], 2, by_weight, HEATS),
+    "stuck": ([1], 1, equally, HEATS),
+    "refining": ([2, 1.5, 1.2, *[1] * 13], 3, equally, HEATS),
+}
 #: The share tried, the parts for a mean error, the partners, the optimism, and the worthwhile gain.
 BRISK, CAREFUL = (0.25, 1 / 8, 1, 2, 0.02), (1, 1, 12, 1, 0.008)
 
@@ -240,8 +264,8 @@ def try_splits(rows, labels, centers, own, quotas, random, steps):
 
 
 def find_splits(rows, labels, centers, census, trials, each, random, steps=(0.25, 0)):
-    (own, errors), k = census, len(centers)
-    worst = sorted(range(k), key=lambda c: -errors[c])[:trials]
+    (own, errors, emphasis), k = census, len(centers)
+    worst = sorted(range(k), key=lambda c: -errors[c] * emphasis[c])[:trials]
     tried = [int(c in worst) for c in range(k)]
     splits = try_splits(rows, labels, centers, own, tried, random, steps)
     quotas = [0] * k
@@ -266,8 +290,9 @@ def find_merges(centers, weights, lists, partners):
     return heirs, costs
 
 
-def find_swaps(weights, heirs, costs, splits, optimism):
+def find_swaps(weights, heirs, costs, splits, optimism, emphasis):
     """(freed, heir, split, halves, net gain) for each swap."""
+    costs, splits = costs * emphasis, [(g * emphasis[c], c, halves) for g, c, halves in splits]
     k, tried = len(weights), [split[1] for split in splits]
     waiting, swaps = sorted(range(k), key=lambda c: (costs[c], weights[c])), []
     freed, inheriting, cut = set(), set(), set()
@@ -353,19 +378,18 @@ def removal_costs(rows, labels, centers, lists, errors):
     return [float(sum(masses[labels == c])) - error for c, error in enumerate(errors)]
 
 
-def cool(rows, labels, levels, random, sizes, optimisms, fewest, evenness):
+def cool(rows, labels, levels, lists, random, sizes, effort):
     """In place. Returns the number of swaps."""
     centers, k, swapped = levels[-1][0], len(levels[-1][0]), 0
-    lists = neighbours_of(levels, sizes.neighbours, sizes)
+    (optimisms, fewest, emphasise, heats), moved = COOLING[effort], [True] * k
     for number, optimism in enumerate(optimisms, 1):
         census, weights = rows.census(labels, centers), rows.totals(labels, k)
-        emphasis = np.sqrt(np.clip(weights / (math.fsum(weights) / k), 1 / evenness, evenness))
+        census += (emphasise(weights, census[1]),)
         heirs, wards = find_merges(centers, weights, lists, 12)
         removals = removal_costs(rows, labels, centers, lists, census[1])
-        costs = np.minimum(wards, removals) * emphasis
+        costs = np.minimum(wards, removals)
         splits = find_splits(rows, labels, centers, census, k, 1 / 8, random, (0.25, 0.75, 0))
-        splits = [(gain * emphasis[c], c, halves) for gain, c, halves in splits]
-        swaps = find_swaps(weights, heirs, costs, splits, optimism)
+        swaps = find_swaps(weights, heirs, costs, splits, optimism, census[2])
         merged = [swap for swap in swaps if wards[swap[0]] < removals[swap[0]]]
         move_heirs(rows, centers, weights, merged)
         (lists, choices), swapped = make_swaps(levels, swaps, sizes), swapped + len(swaps)
@@ -374,12 +398,25 @@ def cool(rows, labels, levels, random, sizes, optimisms, fewest, evenness):
         gain = math.fsum(swap[-1] for swap in swaps)
         if number >= fewest and gain <= 0.001 * math.fsum(census[1]):
             break
-    for number, heat in enumerate([4, 3.5, 3, 2.5, 2, 1]):
+    for number, heat in enumerate(heats):
         if number == 3:
             lists = neighbours_of(levels, sizes.neighbours, sizes)
         choices = [listed if awake else [] for listed, awake in zip(lists, moved, strict=True)]
         moved = rows.take_turns(labels, choices, centers, heat)
     return swapped
+
+
+def stretch(rows, labels, centers):
+    spreads = spreads_of(rows.totals(labels, len(centers)), rows.census(labels, centers)[1])
+    middle = np.median(centers, axis=0)
+    looseness = np.zeros(len(centers))
+    for c in np.flatnonzero(spreads):
+        looseness[c] = spreads[c] / max(apart(centers[c], middle), spreads[c] / 8)
+    factors, largest = np.sqrt(1 + looseness / 2), np.finfo(rows.dtype).max
+    for c, most in enumerate(np.sqrt(looseness) / 2):
+        share = min(max(factors[c] / np.median(factors) - 1, -most), most)
+        moved = centers[c] + (centers[c] - middle) * share
+        centers[c] = moved.clip(-largest, largest).astype(rows.dtype)
 
 
 def rows_of(X, weights, cosine):
@@ -395,7 +432,7 @@ class Outcome(NamedTuple):
     reseeded: bool
 
 
-def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), cooled=False):  # noqa: B008
+def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), aim="index"):  # noqa: B008
     rows, random = rows_of(X, weights, cosine), np.random.RandomState(seed)
     levels, labels = grow(rows, k, random, sizes)
     centers, parents = levels[-1]
@@ -411,15 +448,18 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), coo
         if number:
             share, each, partners, optimism, worthwhile = CAREFUL if careful else BRISK
             (own, errors), count = rows.census(labels, centers), min(trials, math.ceil(share * k))
-            splits = find_splits(rows, labels, centers, (own, errors), count, each, random)
+            totals = rows.totals(labels, k)
+            emphasis = (by_tightness if aim == "index" else equally)(totals, errors)
+            splits = find_splits(
+                rows, labels, centers, (own, errors, emphasis), count, each, random
+            )
             may = passes == "auto" and k > sizes.neighbours and not careful and trials >= k / 4
             if may and are_stuck(centers, lists, errors, splits, sizes):
                 labels = reseed(rows, labels, levels, random, sizes)
                 swaps, trials, careful, inertias = [], k, True, []
             else:
-                totals = rows.totals(labels, k)
                 merges = find_merges(centers, totals, lists, partners)
-                swaps = find_swaps(totals, *merges, splits, optimism)
+                swaps = find_swaps(totals, *merges, splits, optimism, emphasis)
                 if careful:
                     move_heirs(rows, centers, totals, swaps)
                 trials, swapped = max(2 * len(swaps), 8), swapped + len(swaps)
@@ -428,15 +468,19 @@ def hierarchy(X, k, seed, passes, weights=None, cosine=False, sizes=Sizes(), coo
                 stalled = len(inertias) > 2 and inertias[-1] >= inertias[-3]
                 if (
                     passes == "auto"
-                    and number >= (2 if cooled else 4)
+                    and number >= (2 if aim in COOLING else 4)
                     and (gain <= worthwhile * inertias[-1] or stalled)
                 ):
                     limit = number + 2
         lists, choices = make_swaps(levels, swaps, sizes)
         centers[:], labels = rows.iterate(labels, choices, centers, steps)
-    if cooled:
-        cool(rows, labels, levels, random, sizes, *(([1], 1, 1) if careful else FOR_START))
-    return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, careful)
+    if aim in COOLING:
+        effort = "stuck" if careful and aim == "lloyd" else aim
+        cool(rows, labels, levels, lists, random, sizes, effort)
+    labels = fill_empty(rows, labels, centers, parents, random)
+    if aim == "index" and limit and not cosine and np.all(np.array(centers.shape) >= sizes.hubs):
+        stretch(rows, labels, centers)
+    return Outcome(levels, labels, swapped, careful)
 
 
 def refined(X, centers, labels, seed, weights, cosine, sizes):
@@ -444,5 +488,6 @@ def refined(X, centers, labels, seed, weights, cosine, sizes):
     rows, random, k = rows_of(X, weights, cosine), np.random.RandomState(seed), len(centers)
     centers, labels = rows.iterate(labels, [[c] for c in range(k)], centers, [0])
     levels = [(centers, parents := np.zeros(k, int))]
-    swapped = cool(rows, labels, levels, random, sizes, *FOR_REFINING)
+    lists = neighbours_of(levels, sizes.neighbours, sizes)
+    swapped = cool(rows, labels, levels, lists, random, sizes, "refining")
     return Outcome(levels, fill_empty(rows, labels, centers, parents, random), swapped, False)

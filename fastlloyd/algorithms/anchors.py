@@ -19,7 +19,7 @@ from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.gaps import ANCHORED_QUANTA, COARSE_ENDLESS, MOST_QUANTA, Gaps
 from ..kernels.screening.screen import FAR, CenterTable, Screen, to_screen
-from ..kernels.simd.memory import Pointer, append_bits, at, load, store
+from ..kernels.simd.memory import Pointer, append_bits, at, load, prefetch, store
 from ..kernels.simd.tile import ERROR
 from ..kernels.simd.vector import bits, maximum, splat, where
 
@@ -97,6 +97,7 @@ def age_coarse(
     risen = _count(ageing.risen, gaps.per_quantum / ANCHORED_QUANTA)
     due = resting = 0
     for c in blocks:
+        prefetch(at(gaps.memory, len(anchors.away) + c))  # the next cohort's
         before, moved = load(gaps.memory, c, BLOCK), load(anchors.drift, c, BLOCK)
         anchored, away = before < 0, load(anchors.away, c, BLOCK)
         left = where(anchored, (0 - before) - away, before - moved)

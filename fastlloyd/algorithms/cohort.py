@@ -66,6 +66,8 @@ from .sorted import SortedAlgorithm
 #: A sketch's gap that is below this share of the uppers would soon fail, for a whole cohort. It
 #: costs less to score that centre in the survey, for the panels near it.
 _LEEWAY = 0.22
+#: The same after a hierarchy's start, from which the centres have far less to go.
+_COOLED_LEEWAY = 0.08
 #: In panels: cohorts up to this size are put into classes by radius.
 _NARROW_SPAN = 3
 #: The share of centres above which their motion is restless.
@@ -306,7 +308,8 @@ class Cohort(SortedAlgorithm):
             aligned((self.team.size, round_up(span, 16)), np.int64),
             aligned((self.team.size, width + 16), np.float32),
         )
-        return Findings(self.labels, self.upper, self.gaps.view(np.int8), span, quantum, _LEEWAY)
+        leeway = _LEEWAY if self.passes else _COOLED_LEEWAY  # only guesses spare the first pass
+        return Findings(self.labels, self.upper, self.gaps.view(np.int8), span, quantum, leeway)
 
     def _survey(self, table: CenterTable) -> bool:
         """Find the first gaps by sketches, if that pays."""

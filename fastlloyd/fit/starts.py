@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import as_centers, check_magnitude
 from ..data.dense import unit_scales
-from ..hierarchical.build import Tree, dense_rows, plan_hierarchy
+from ..hierarchical.build import FOR_LABELS, FOR_LLOYD, Tree, dense_rows, plan_hierarchy
 from ..protocols import Distances, RowStore, Source
 from ..seeding.kmeans_parallel import draw_tickets, weighted_candidates
 from ..seeding.plusplus import complete, default_trials, plus_plus
@@ -70,11 +70,11 @@ def plan_seeding(
 ) -> Seeding:
     """Draw now all the random numbers that one start needs, so that it can run at any time.
 
-    If Lloyd's iterations follow, a hierarchy ends with Hartigan's passes, which spare most of them.
+    If Lloyd's iterations follow, a hierarchy cools for longer, which spares most of them.
     """
     init = resolve_init(init, source, k, trials)
     if isinstance(init, str) and init == "hierarchical":
-        build = plan_hierarchy(k, None, random, cooled=iterated)
+        build = plan_hierarchy(k, None, random, FOR_LLOYD if iterated else FOR_LABELS)
         return lambda source, advance: Start.of(build(dense_rows(source), advance))
     if isinstance(init, str) and init == "k-means++":
         first = int(draw_distinct(source, 1, random)[0])

@@ -17,6 +17,7 @@ from ..arrays import Array
 from ..kernels.exact.accumulator import rounded_totals
 from ..kernels.screening.cells import Choices, rows_of, runs_of
 from ..protocols import CellChoices, CellSource, Distances
+from .emphasis import Emphasis, by_weight, equal
 from .neighbours import list_neighbours, without_own
 from .steps import Clusters, Job
 from .swaps import (
@@ -32,8 +33,8 @@ from .swaps import (
 )
 from .tree import Level
 
-#: The heat of the pass after each round of swaps, and of the passes that follow them all.
-HOTTEST, HEATS = 6.0, (4.0, 3.5, 3.0, 2.5, 2.0, 1.0)
+#: The heat of the pass after each round of swaps.
+HOTTEST = 6.0
 #: A row's second nearest centre is sought among this many neighbours of its first.
 RUNNERS_UP = 48
 
@@ -41,42 +42,37 @@ RUNNERS_UP = 48
 class Effort(NamedTuple):
     optimisms: tuple[float, ...]  #: of each round of swaps
     fewest: int  #: after this many rounds, they go on only while they are worthwhile
-    #: Inertia alone thins out the centres where rows are dense, which makes a worse index. So costs
-    #: and gains count √(the cluster's weight / the mean one) times, with that ratio kept between
-    #: 1 / this and this.
-    evenness: float
+    emphasis: Emphasis = equal
+    heats: tuple[float, ...] = (4.0, 3.5, 3.0, 2.5, 2.0, 1.0)  #: of the passes after all the rounds
+
+    def for_stuck_rows(self) -> "Effort":
+        """There the passes win nothing back, so a swap must pay for itself."""
+        return self._replace(optimisms=(1.0,) if self.optimisms else (), emphasis=equal)
 
 
-FOR_START = Effort(optimisms=(1.2, 1.0), fewest=2, evenness=4)
-#: Where rows are stuck, the passes win nothing back, so a swap must pay for itself.
-FOR_STUCK = Effort(optimisms=(1.0,), fewest=1, evenness=1)
-FOR_REFINING = Effort(optimisms=(2.0, 1.5, 1.2, *[1.0] * 13), fewest=3, evenness=1)
+BRIEF = Effort(optimisms=(), fewest=0, heats=(5.0, 3.5, 2.0))
+FULL = Effort(optimisms=(1.2, 1.0), fewest=2, emphasis=by_weight)
+REFINING = Effort(optimisms=(2.0, 1.5, 1.2, *[1.0] * 13), fewest=3)
 
 
 def _removal_costs(cells: Cells, neighbours: Array, job: Job) -> Array:
     """What each cluster's rows would add to the inertia, if each took another centre."""
-    source, labels, centers, _, errors = cells
+    source, labels, centers, _, errors, _ = cells
     others = rows_of(without_own(neighbours[:, : RUNNERS_UP + 1]))
     search = source.search_cells(CellChoices(labels, others), centers)
     job.spent += search.assign(centers) + Distances(exact=source.n)
     return rounded_totals(source.census(labels, centers, search.labels()).errors()) - errors
 
 
-def _emphasis(weights: Array, evenness: float) -> Array:
-    ratios = weights / (math.fsum(weights.tolist()) / len(weights))
-    return np.sqrt(ratios.clip(1 / evenness, evenness))
-
-
 def _plan_swaps(
-    cells: Cells, clusters: Clusters, neighbours: Array, optimism: float, emphasis: Array, job: Job
+    cells: Cells, clusters: Clusters, neighbours: Array, optimism: float, job: Job
 ) -> Swaps:
     """Each costs the lesser of the two figures. Where that is Ward's, the heir moves at once."""
     heirs, wards = cheapest_merges(cells.source.team, clusters, neighbours, THOROUGH)
     removals = _removal_costs(cells, neighbours, job)
-    merges = Merges(heirs, np.minimum(wards, removals) * emphasis)
+    merges = Merges(heirs, np.minimum(wards, removals))
     splits = find_splits(cells, len(heirs), THOROUGH, job)
-    splits.gains[:] *= emphasis[splits.clusters]
-    swaps = choose_swaps(clusters, merges, splits, optimism)
+    swaps = choose_swaps(cells, clusters, merges, splits, optimism)
     merged = (wards < removals)[swaps.freed]
     clusters.absorb(swaps.freed[merged], swaps.heirs[merged])
     return swaps
@@ -86,27 +82,26 @@ def cool(
     source: CellSource,
     levels: list[Level],
     clusters: Clusters,
-    labels: Any,
+    start: tuple[Any, Array],
     effort: Effort,
     job: Job,
 ) -> Any:
-    """Improve the last level in place, and return the labels."""
-    team = source.team
-    neighbours = list_neighbours(team, levels, job)
+    """Improve the last level in place, from the labels and neighbours. Returns the labels."""
+    team, awake = source.team, np.ones(len(clusters.centers), np.bool_)
+    labels, neighbours = start
     for rounds, optimism in enumerate(effort.optimisms, 1):
-        cells = survey(source, labels, clusters.centers, job)
-        emphasis = _emphasis(clusters.weights, effort.evenness)
-        swaps = _plan_swaps(cells, clusters, neighbours, optimism, emphasis, job)
+        cells = survey(source, labels, clusters, job, effort.emphasis)
+        swaps = _plan_swaps(cells, clusters, neighbours, optimism, job)
         neighbours, choices = make_swaps(team, levels, clusters, swaps, job)
         labels = clusters.step(CellChoices(labels, choices, counted=True), 0.0, job)
         labels, awake = clusters.take_turns(labels, rows_of(neighbours), HOTTEST, job)
         worthwhile = swaps.gain > THOROUGH.worthwhile * math.fsum(cells.errors.tolist())
         if rounds >= effort.fewest and not worthwhile:
             break
-    for done, heat in enumerate(HEATS):
+    for done, heat in enumerate(effort.heats):
         if not awake.any():  # a cluster whose centre stood still rests in the next, cooler pass
             break
-        if 2 * done == len(HEATS):
+        if 2 * done == len(effort.heats):
             neighbours = list_neighbours(team, levels, job)
         choices = Choices(runs_of(awake * neighbours.shape[1]).starts, neighbours[awake].ravel())
         labels, awake = clusters.take_turns(labels, choices, heat, job)

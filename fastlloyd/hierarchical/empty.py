@@ -21,7 +21,7 @@ def fill_empty(source: CellSource, level: Level, clusters: Clusters, labels: Any
     """Move their centres to rows of other clusters, while that fills any. Returns the labels."""
     k = before = len(level.centers)
     while 0 < len(empty := np.flatnonzero(clusters.weights == 0)) < before:
-        cells, before = survey(source, labels, level.centers, job), len(empty)
+        cells, before = survey(source, labels, clusters, job), len(empty)
         rows, donors = draw_rows(cells.census, _deal(before, cells.errors), job)
         if not len(rows):
             break

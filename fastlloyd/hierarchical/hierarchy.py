@@ -1,4 +1,4 @@
-"""Centres as soon as possible: a hierarchy, without the exact iterations that could follow it."""
+"""Centres for an index: a hierarchy, without the exact iterations that could follow it."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -20,9 +20,10 @@ from ..options import CountOrAuto, Device, Metric, Options
 from ..progress import progress_bar
 from ..randomness import RandomStateLike, resolve_random_state
 from ..results import Fitted
-from .build import Level, dense_rows, plan_hierarchy
+from .build import FOR_INDEX, dense_rows, plan_hierarchy
 from .size_max import cap_sizes
 from .steps import Job
+from .tree import Level
 
 
 @dataclass(repr=False, eq=False)
@@ -83,10 +84,10 @@ def hierarchy(
     device: Device = Options.device,
     progress: bool = Options.progress,
 ) -> Hierarchy:
-    """Find ``n_clusters`` centres by a tree of k-means runs, and then improve them locally.
+    """Find ``n_clusters`` centres for an index: by a tree of k-means runs, and then locally.
 
     In each of ``passes`` neighbour passes, a row looks only at the centres nearest its own. "auto"
-    goes on while they pay, and gives the centres of ``kmeans(init="hierarchical", max_iter=0)``.
+    goes on while they pay. They aim at recall, so ``kmeans(max_iter=0)`` has the lower inertia.
     With ``size_max``, the fullest clusters are then split, and rows move to clusters with room.
     With ``train_size``, the tree grows on a sample, and every row then takes its nearest centre.
     The other arguments are those of :func:`kmeans`, and the answer is as repeatable.
@@ -110,7 +111,8 @@ def hierarchy(
         if size_max:
             SizeLimits(most=size_max).check(source.n, k)
         sample = source if positions is None else source.subset(positions)
-        tree = plan_hierarchy(k, limit, random)(dense_rows(sample), advance)
+        aim = FOR_INDEX._replace(stretched=not size_max)
+        tree = plan_hierarchy(k, limit, random, aim)(dense_rows(sample), advance)
         last, empty = tree.levels[-1], tree.empty
         labels = source.deliver(tree.labels) if sample is source else source.label(last.centers)
         if size_max:

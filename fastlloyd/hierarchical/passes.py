@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..kernels.screening.cells import rows_of
 from ..protocols import CellChoices, CellSource
+from .emphasis import Emphasis
 from .steps import OVERSHOOT, Clusters, Job
 from .stuck import are_stuck, reseed
 from .swaps import (
@@ -25,30 +26,31 @@ ROUND = 2
 FEWEST_TRIALS = 8
 
 
+class Plan(NamedTuple):
+    counts: range  #: it makes one of these numbers of passes
+    emphasis: Emphasis
+
+
 class Passes(NamedTuple):
     labels: Any
+    neighbours: Any  #: as they were last listed, or None
     made: int
     stuck: bool  #: whether rows were
 
 
 def make_passes(
-    source: CellSource,
-    levels: list[Level],
-    clusters: Clusters,
-    labels: Any,
-    counts: range,
-    job: Job,
+    source: CellSource, levels: list[Level], clusters: Clusters, labels: Any, plan: Plan, job: Job
 ) -> Passes:
-    """Improve the last level in place. It makes one of the ``counts`` of passes."""
-    centers, team = clusters.centers, source.team
+    """Improve the last level in place."""
+    centers, team, counts = clusters.centers, source.team, plan.counts
     k, limit = len(centers), counts[-1]
     neighbours, swaps, pace, trials, worthwhile = None, NO_SWAPS, BRISK, k, True
     inertias: list[float] = []
     for done in range(0, limit, ROUND):
         if done in counts and not worthwhile:
-            return Passes(labels, done, pace is CAREFUL)
+            return Passes(labels, neighbours, done, pace is CAREFUL)
         if neighbours is not None:
-            cells = survey(source, labels, centers, job)
+            cells = survey(source, labels, clusters, job, plan.emphasis)
             splits = find_splits(cells, min(trials, math.ceil(pace.tried * k)), pace, job)
             early = pace is BRISK and trials >= pace.tried * k  # so the splits are a fair sample
             may_reseed = early and len(counts) > 1 and k > neighbours.shape[1]
@@ -57,7 +59,7 @@ def make_passes(
                 swaps, pace, trials, worthwhile, inertias = NO_SWAPS, CAREFUL, k, True, []
             else:
                 merges = cheapest_merges(team, clusters, neighbours, pace)
-                swaps = choose_swaps(clusters, merges, splits, pace.optimism)
+                swaps = choose_swaps(cells, clusters, merges, splits, pace.optimism)
                 if pace is CAREFUL:
                     clusters.absorb(swaps.freed, swaps.heirs)
                 trials = max(2 * len(swaps.freed), FEWEST_TRIALS)
@@ -69,4 +71,4 @@ def make_passes(
             overshoot = OVERSHOOT if left else 0.0  # swaps are judged at the means
             within = CellChoices(labels, choices, counted=True)
             labels, choices = clusters.step(within, overshoot, job), rows_of(neighbours)
-    return Passes(labels, limit, pace is CAREFUL)
+    return Passes(labels, neighbours, limit, pace is CAREFUL)

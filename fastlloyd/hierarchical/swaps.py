@@ -19,6 +19,7 @@ from ..kernels.runtime.compiler import expect, parallel
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.cells import Choices
 from ..protocols import CellSource, Census, Distances
+from .emphasis import Emphasis, equal
 from .neighbours import list_neighbours, without_own
 from .steps import Clusters, Job, with_further
 from .tree import Level
@@ -57,6 +58,7 @@ class Cells(NamedTuple):
     centers: Array
     census: Census
     errors: Array
+    emphasis: Array  #: what each one's cost and gains are multiplied by
 
 
 class Splits(NamedTuple):
@@ -87,10 +89,15 @@ class Swaps(NamedTuple):
 NO_SWAPS = Swaps(_NONE, _NONE, _NONE, np.empty((0, 2, 1)), 0.0)
 
 
-def survey(source: CellSource, labels: Any, centers: Array, job: Job) -> Cells:
-    census = source.census(labels, centers)
+def survey(
+    source: CellSource, labels: Any, clusters: Clusters, job: Job, emphasis: Emphasis = equal
+) -> Cells:
+    census = source.census(labels, clusters.centers)
     job.spent += Distances(exact=source.n)
-    return Cells(source, labels, centers, census, rounded_totals(census.errors()))
+    errors = rounded_totals(census.errors())
+    return Cells(
+        source, labels, clusters.centers, census, errors, emphasis(clusters.weights, errors)
+    )
 
 
 def _ward(team: Team, clusters: Clusters, partners: Array) -> Array:
@@ -131,7 +138,7 @@ def _seed_trials(
 
 def _try_from(cells: Cells, rows: Array, splits: Splits, steps: int, job: Job) -> None:
     """Run k-means in each cluster of ``splits``, from its ``rows``, and fill in the outcome."""
-    (source, labels, centers, _, _), (owners, halves, gains) = cells, splits
+    (source, labels, centers, *_), (owners, halves, gains) = cells, splits
     team, counts = source.team, np.bincount(owners, minlength=len(centers))
     quotas = counts + (counts > 0)
     places = np.arange(len(rows)) + (counts > 0).cumsum()[owners] - 1
@@ -160,14 +167,14 @@ def _try_splits(cells: Cells, draws: Array, steps: int, job: Job) -> Splits:
 
 
 def find_splits(cells: Cells, count: int, pace: Pace, job: Job) -> Splits:
-    """Try the ``count`` clusters of greatest error.
+    """Try the ``count`` clusters of greatest error, with its emphasis.
 
     In many columns, a split of m far-flung pieces takes off just one, and gains about 1 / m of the
     error. So a cluster of great error is tried again, with a row for every other piece.
     """
     errors, k = cells.errors, len(cells.errors)
     draws = np.zeros(k, np.int64)
-    draws[np.argsort(-errors, kind="stable")[:count]] = 1
+    draws[np.argsort(-errors * cells.emphasis, kind="stable")[:count]] = 1
     splits = _try_splits(cells, draws, pace.steps, job)
     least = max(math.fsum(errors.tolist()) / k / pace.parts, sys.float_info.min)
     draws[:] = 0
@@ -188,19 +195,22 @@ def cheapest_merges(team: Team, clusters: Clusters, neighbours: Array, pace: Pac
     return Merges(partners[costs.argmin(axis=0), own], costs.min(axis=0))
 
 
-def choose_swaps(clusters: Clusters, merges: Merges, splits: Splits, optimism: float) -> Swaps:
+def choose_swaps(
+    cells: Cells, clusters: Clusters, merges: Merges, splits: Splits, optimism: float
+) -> Swaps:
     """Pair the greatest gains with the least costs, while cost < optimism x gain.
 
     A cluster is split, or freed, or an heir. Only one with several parts can be split and an heir.
     """
-    heirs, costs = merges
+    heirs, costs = merges.heirs, merges.costs * cells.emphasis
+    gains = splits.gains * cells.emphasis[splits.clusters]
     # Of two clusters that cost the same, as a pair of neighbours do, the lighter goes.
     cheapest = iter(np.lexsort((clusters.weights, costs)).tolist())
     has_weight, heir_of = (clusters.weights > 0).tolist(), heirs.tolist()
     large = (np.bincount(splits.clusters, minlength=len(heirs)) > 1).tolist()
     # The used cannot be freed, and the moving cannot be heirs.
     used, moving, freed, taken = set[int](), set[int](), [], []
-    for trial in np.argsort(-splits.gains, kind="stable").tolist():
+    for trial in np.argsort(-gains, kind="stable").tolist():
         cluster = int(splits.clusters[trial])
         if cluster in (moving if large[cluster] else used):
             continue
@@ -213,13 +223,13 @@ def choose_swaps(clusters: Clusters, merges: Merges, splits: Splits, optimism: f
                 break
         else:
             break
-        if costs[center] >= optimism * splits.gains[trial]:
+        if costs[center] >= optimism * gains[trial]:
             break
         used |= {center, heir} if has_weight[center] else {center}
         moving.add(center)
         freed.append(center)
         taken.append(trial)
-    gain = math.fsum((splits.gains[taken] - costs[freed]).tolist())
+    gain = math.fsum((gains[taken] - costs[freed]).tolist())
     split, halves = splits.clusters[taken], splits.halves[taken]
     return Swaps(np.array(freed, np.int64), heirs[freed], split, halves, gain)
 

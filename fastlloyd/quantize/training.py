@@ -17,7 +17,7 @@ from ..backends.dense import DenseSource
 from ..data.checks import check_magnitude
 from ..data.containers import center_type
 from ..data.problems import stacked
-from ..hierarchical.build import plan_hierarchy
+from ..hierarchical.build import FOR_CODEBOOK, plan_hierarchy
 from ..hierarchical.steps import Clusters, Job
 from ..kernels.exact.measure import Ranges
 from ..kernels.exact.subspaces import split_columns
@@ -138,7 +138,7 @@ def _plan_start(source: DenseSource, lesson: Lesson, random: np.random.RandomSta
 
     if source.d // count > NARROW_CODEBOOK:
         rows = sample(TREE_SAMPLE, TREE_ROWS)
-        builds = [plan_hierarchy(k, TREE_PASSES, random) for _ in range(count)]
+        builds = [plan_hierarchy(k, TREE_PASSES, random, FOR_CODEBOOK) for _ in range(count)]
 
         def grow(subspaces: Subspaces, team: Team) -> Array:
             (number,) = subspaces.numbers

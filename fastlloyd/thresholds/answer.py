@@ -9,6 +9,8 @@ rest on n rows, k centres and d columns alone, never on the machine.
 TREE_CLUSTERS, TREE_VALUES, TREE_COLUMNS = 256, 1 << 14, 4
 #: n / k, and n k. With fewer of either, the tree's fixed costs are not repaid.
 TREE_ROWS_EACH, TREE_PAIRS = 8, 1 << 24
+#: k, and d. From here on, some centres are hubs, and ``hierarchy`` stretches them.
+HUB_CLUSTERS, HUB_COLUMNS = 64, 16
 #: k, and d. From here on, ``refine`` swaps at true cost, which gets as low as breathing, sooner.
 SWAP_CLUSTERS, SWAP_COLUMNS = 64, 16
 #: k, and n k. Up to here, ``refine`` first tries fresh starts: they are cheap, and with few

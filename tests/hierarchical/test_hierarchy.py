@@ -11,13 +11,13 @@ from unkind import FAMILIES, unkind, with_copies, zipf
 import fastlloyd
 from fastlloyd.backends import dense, local_source
 from fastlloyd.fit.starts import resolve_init
-from fastlloyd.hierarchical import build, cooling, neighbours, starved, stuck, swaps, tree
+from fastlloyd.hierarchical import build, cooling, neighbours, starved, stretch, stuck, swaps, tree
 from fastlloyd.hierarchical import size_max as capping
 from fastlloyd.hierarchical.steps import Clusters
 from fastlloyd.kernels.runtime.threads import Team
 
 SMALL = plain_hierarchy.Sizes(
-    flat=3, branching=4, sample=6, neighbours=5, region=12, stretches=((2, 3), (3, 5))
+    flat=3, branching=4, sample=6, neighbours=5, region=12, stretches=((2, 3), (3, 5)), hubs=(8, 3)
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastlloyd.EmptyClusterWarning")
@@ -33,6 +33,8 @@ def small(monkeypatch):
     monkeypatch.setattr(neighbours, "REGION", SMALL.region)
     monkeypatch.setattr(swaps, "BATCH_VALUES", 0)
     monkeypatch.setattr(stuck, "STRETCHES", SMALL.stretches)
+    monkeypatch.setattr(stretch, "HUB_CLUSTERS", SMALL.hubs[0])
+    monkeypatch.setattr(stretch, "HUB_COLUMNS", SMALL.hubs[1])
 
 
 def check_against_twin(X, k, passes, sizes=SMALL, weights=None, metric="euclidean", seed=0):
@@ -75,19 +77,21 @@ def test_stuck_rows_are_freed_by_them(small, family, metric, weighted):
         check_cooling_against_twin(X, 30, weights, metric)
 
 
-def check_cooling_against_twin(X, k, weights=None, metric="euclidean"):
-    plan = build.plan_hierarchy(k, None, np.random.RandomState(0), cooled=True)
+def check_cooling_against_twin(X, k, weights=None, metric="euclidean", aim="lloyd"):
+    aims = {"lloyd": build.FOR_LLOYD, "labels": build.FOR_LABELS}
+    plan = build.plan_hierarchy(k, None, np.random.RandomState(0), aims[aim])
     found = plan(local_source(X, weights, metric, Team(3)), lambda: None)
     seed = np.random.RandomState(0).randint(2**32, dtype=np.uint32)
-    plain = plain_hierarchy.hierarchy(X, k, seed, "auto", weights, metric == "cosine", SMALL, True)
+    plain = plain_hierarchy.hierarchy(X, k, seed, "auto", weights, metric == "cosine", SMALL, aim)
     np.testing.assert_array_equal(found.levels[-1].centers, plain.levels[-1][0])
     np.testing.assert_array_equal(found.labels, plain.labels)
     return found
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_hartigans_passes_follow_them(small, kind):
-    check_cooling_against_twin(awkward(kind, 100, 6), 12)
+@pytest.mark.parametrize("aim", ["lloyd", "labels"])
+def test_hartigans_passes_follow_them(small, kind, aim):
+    check_cooling_against_twin(awkward(kind, 100, 6), 12, aim=aim)
 
 
 @pytest.mark.slow
@@ -114,13 +118,38 @@ def test_hartigans_passes_end_lower_and_spare_lloyds_iterations():
     assert cooled.inertia < 0.99 * plain.inertia and cooled.n_iter < plain.n_iter
 
 
+def test_an_index_reads_fewer_rows_than_with_the_centres_of_least_inertia():
+    """Directions in topics that are tight or loose, as embeddings are."""
+    random = np.random.default_rng(0)
+    topics = random.integers(3000, size=21_000) ** 2 // 3000
+    X = random.normal(size=(3000, 64))[topics]
+    X += random.normal(size=X.shape) * random.uniform(0.2, 1.2, 3000)[topics, None]
+    queries, X = np.split(X / np.linalg.norm(X, axis=1, keepdims=True), [1000])
+    truth = fastlloyd.nearest(queries, X, 10)[0]
+
+    def rows_read(centers):
+        labels, probes = (
+            fastlloyd.nearest(X, centers)[0],
+            fastlloyd.nearest(queries, centers, 200)[0],
+        )
+        recalls = (labels[truth][:, :, None] == probes[:, None]).cumsum(axis=2).mean(axis=(0, 1))
+        return np.interp(
+            0.8, recalls, np.bincount(labels, minlength=200)[probes].cumsum(axis=1).mean(axis=0)
+        )
+
+    fit = fastlloyd.kmeans(X, 200, init="hierarchical", max_iter=0, random_state=0)
+    index = fastlloyd.hierarchy(X, 200, random_state=0)
+    assert rows_read(index.centers) < 0.95 * rows_read(fit.centers)
+    assert fit.inertia < index.assign(X).inertia < 1.05 * fit.inertia
+
+
 def test_clusters_that_stand_still_cost_hartigans_passes_nothing():
     X = np.repeat(np.eye(40) * 100, 50, axis=0) + np.random.default_rng(0).normal(size=(2000, 40))
     with mock.patch.object(
         Clusters, "take_turns", autospec=True, side_effect=Clusters.take_turns
     ) as turns:
         fastlloyd.kmeans(X, 40, init="hierarchical", random_state=0)
-    assert 0 < turns.call_count <= len(cooling.FOR_START.optimisms)  # none after the swaps' own
+    assert 0 < turns.call_count <= len(cooling.FULL.optimisms)  # none after the swaps' own
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (50, 1), (50, 2), (40, 40), (300, 140)])
@@ -171,13 +200,16 @@ def test_one_answer_for_any_threads_type_and_place(tmp_path):
 
 def test_it_starts_exact_lloyd(algorithm):
     X = blobs(3000, 20, clusters=150, dtype=np.float32)
-    start = fastlloyd.hierarchy(X, 200, random_state=5).centers
+
+    def start_for(aim):
+        plan = build.plan_hierarchy(200, None, np.random.RandomState(5), aim)
+        return plan(local_source(X, None, "euclidean", Team(1)), lambda: None).levels[-1].centers
+
+    start, cooled = start_for(build.FOR_LABELS).astype("f4"), start_for(build.FOR_LLOYD)
     options = {"init": "hierarchical", "random_state": 5, "algorithm": algorithm}
     labelled = fastlloyd.kmeans(X, 200, max_iter=0, **options)
     np.testing.assert_array_equal(labelled.centers, start, strict=True)
     np.testing.assert_array_equal(labelled.labels, oracle.distances(X, start).argmin(axis=1))
-    plan = build.plan_hierarchy(200, None, np.random.RandomState(5), cooled=True)
-    cooled = plan(local_source(X, None, "euclidean", Team(1)), lambda: None).levels[-1].centers
     assert_same(fastlloyd.kmeans(X, 200, **options), fastlloyd.kmeans(X, 200, init=cooled))
 
 
@@ -188,8 +220,9 @@ def test_merged_copies_give_the_bits_of_all_the_rows(family, metric):
     with mock.patch.object(dense, "DistinctRows", wraps=dense.DistinctRows) as merged:
         start = fastlloyd.kmeans(X, 300, init="hierarchical", max_iter=0, **options)
     assert merged.called
-    np.testing.assert_array_equal(start.centers, fastlloyd.hierarchy(X, 300, **options).centers)
-    options |= {"init": "hierarchical", "refine": True}
+    options |= {"init": "hierarchical"}
+    assert_same(start, fastlloyd.kmeans(X, 300, algorithm="lloyd", max_iter=0, **options))
+    options |= {"refine": True}
     unmerged = fastlloyd.kmeans(X, 300, algorithm="lloyd", **options)
     assert_same(fastlloyd.kmeans(X, 300, **options), unmerged)
 

@@ -81,6 +81,7 @@ def _widen(row: Pointer, d: int, state: Pointer, width: int, layout: Any) -> Non
     low, high, grain = state, at(state, width), at(state, 2 * width)
     real, whole, mantissa = layout
     for j in range(0, d, 8):
+        prefetch(at(row, j + _AHEAD // 2))
         value = load_first(row, j, d - j, 8)
         magnitude = absolute(value)
         store(low, j, minimum(value, load(low, j, 8)))
