@@ -10,7 +10,7 @@ import numpy as np
 from ...arrays import D1, D2, D3, Array, Float64, Int32, Int64, ceil_div, round_up
 from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
-from ..simd.memory import at, load, prefetch
+from ..simd.memory import at, load
 from ..simd.vector import reinterpret, splat, total
 from .measure import row_buffers
 from .rows import (
@@ -20,13 +20,13 @@ from .rows import (
     distance,
     expect_buffers,
     expect_rows,
+    prefetch_onward,
     read_row,
-    row_address,
 )
 
 LOW_32 = (1 << 32) - 1
 _MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
-_BLOCK, _AHEAD = 1024, 2048  # rows, bytes
+_BLOCK = 1024
 
 
 class _Own(NamedTuple):
@@ -69,8 +69,7 @@ def _hash_values(
     expect(own.centers.shape[1] == rows.d)
     x = at(room[worker], 0)
     for i in range(task * _BLOCK, min(task * _BLOCK + _BLOCK, rows.n)):
-        for byte in range(0, rows.row_bytes, 64):
-            prefetch(row_address(rows, i) + _AHEAD + byte)
+        prefetch_onward(rows, i)
         read_row(rows, i, x)
         state = splat(np.int64(0), 8)
         for j in range(0, len(keys), 8):

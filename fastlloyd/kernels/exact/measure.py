@@ -21,12 +21,12 @@ from .rows import (
     expect_buffers,
     expect_rows,
     four_distances,
+    prefetch_onward,
     read_row,
     row_address,
     weight_of,
 )
 
-_AHEAD = 1024  # bytes: masked loads of short rows do not start the hardware's prefetcher
 #: More values of centres than this are fetched ahead.
 _CACHED_VALUES = 1 << 17
 #: The rows that meet each centre in turn: at most this many, and this many bytes.
@@ -81,7 +81,6 @@ def _widen(row: Pointer, d: int, state: Pointer, width: int, layout: Any) -> Non
     low, high, grain = state, at(state, width), at(state, 2 * width)
     real, whole, mantissa = layout
     for j in range(0, d, 8):
-        prefetch(at(row, j + _AHEAD // 2))
         value = load_first(row, j, d - j, 8)
         magnitude = absolute(value)
         store(low, j, minimum(value, load(low, j, 8)))
@@ -104,7 +103,7 @@ def _scan(
     expect((len(buffers), 3 * width) == (singles.shape if len(singles) else doubles.shape))
     expect((len(singles) == 0) | (rows.kind == FLOAT32))
     for i in range(task * size, min(task * size + size, rows.n)):
-        prefetch(row_address(rows, i) + _AHEAD)
+        prefetch_onward(rows, i)
         if len(singles):
             row = pointer(row_address(rows, i), np.float32)
             _widen(row, rows.d, at(singles[worker], 0), width, (np.float32, np.int32, 2**23 - 1))
@@ -145,7 +144,7 @@ def _to_own_center(
     expect((worker < len(digits)) & (digits.shape[1] == DIGITS))
     x = at(buffers[worker], 0)
     for i in range(task * size, min(task * size + size, rows.n)):
-        prefetch(row_address(rows, i) + _AHEAD)
+        prefetch_onward(rows, i)
         read_row(rows, i, x)
         label = labels[i] if len(labels) else 0
         if len(labels) and centers.size > _CACHED_VALUES:

@@ -26,6 +26,7 @@ FLOAT32, FLOAT64, UINT8, INT8, FLOAT16 = range(5)
 ABSENT = np.empty(0)
 #: In place of an order of the rows: the one they have.
 NATURAL = np.empty(0, np.int32)
+_ONWARD = 2048  # bytes
 _NO_TABLE = np.empty(0, np.int64)
 
 
@@ -161,6 +162,14 @@ def prefetch_row(rows: Rows, i: int) -> None:
     prefetch(start)
     for offset in range(CACHE_LINE - 1, min(rows.row_bytes + CACHE_LINE - 1, 1024), CACHE_LINE):
         prefetch(start + (offset if rows.d > 4 else rows.row_bytes + 3))
+
+
+@inlined
+def prefetch_onward(rows: Rows, i: int) -> None:
+    """For rows that are read in order. Left to the hardware, they come at a third of the speed."""
+    start = row_address(rows, i) + _ONWARD
+    for offset in range(0, rows.row_bytes, CACHE_LINE):
+        prefetch(start + offset)
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ...arrays import D1, D2, Array, Float32, Int32, Int64, aligned, ceil_div, round_up
-from ..exact.rows import NATURAL, WIDTH, Rows, prefetch_row, row_address
+from ..exact.rows import NATURAL, WIDTH, Rows, prefetch_onward, prefetch_row, row_address
 from ..runtime.compiler import expect, helper, inlined, parallel, serial
 from ..runtime.threads import Team
 from ..simd.memory import Pointer, address_of, at, load, pointer, store
@@ -256,7 +256,7 @@ def _code_rows(
     expect((out.shape == (rows.n, screen.words)) & (rows.d == screen.d))
     x = workspace(arena, worker).row
     for i in range(task * size * LANES, min((task + 1) * size * LANES, rows.n)):
-        prefetch_row(rows, min(i + 4, rows.n - 1))
+        prefetch_onward(rows, i)
         encode_row(screen, rows, i, x, at(out, i * screen.words), 1)
 
 
