@@ -13,6 +13,7 @@ from . import (
     features,
     first_run,
     gpu,
+    index,
     large,
     paths,
     race,
@@ -25,6 +26,8 @@ from . import (
 PARTS = {
     "large": lambda: charts.draw_large(large.race()),
     "scale": large.scale,
+    "index": index.coded_lists,
+    "lists": index.flat_lists,
     "race": lambda: charts.draw_race(race.race()),
     "default-fit": partial(race.race, default=True),
     "savings": lambda: charts.draw_savings(work.savings()),

@@ -11,6 +11,7 @@ CUDA = "device='cuda'"
 
 _ELSEWHERE = DASK, GPU_ARRAY, CUDA  # the rows are not in this process's memory
 _NOT_A_HOST_ARRAY = SPARSE, DASK, GPU_ARRAY
+LIMITS = "size_min", "size_max"
 #: Options of Lloyd's iteration, which mini-batch k-means does not have.
 FULL_FIT_ONLY = (
     "algorithm",
@@ -40,6 +41,7 @@ CONFLICTS: dict[str, tuple[str, ...]] = {
     "hierarchy with size_max": (SPARSE, *_ELSEWHERE),
     "choose_k": (DASK, GPU_ARRAY, "size_min", "size_max", "trim", "centres as init"),
     "near_duplicates": _NOT_A_HOST_ARRAY,
+    "faiss.build": _NOT_A_HOST_ARRAY,
     "kmeans_batched": _NOT_A_HOST_ARRAY,
     "kmeans_1d": _NOT_A_HOST_ARRAY,
     "train_codebooks": _NOT_A_HOST_ARRAY,

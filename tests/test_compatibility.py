@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import dask.array as da
+import faiss
 import pytest
 from scipy import sparse
 from support import blobs
@@ -32,6 +33,7 @@ CALLS = {
     "hierarchy with size_max": partial(fastlloyd.hierarchy, n_clusters=2, size_max=30),
     "choose_k": partial(fastlloyd.choose_k, ks=[2]),
     "near_duplicates": lambda rows: fastlloyd.near_duplicates(rows, [0] * 60, 0.9),
+    "faiss.build": lambda rows: fastlloyd.faiss.build(faiss.index_factory(4, "IVF2,Flat"), rows),
     "kmeans_batched": lambda rows: fastlloyd.kmeans_batched(rows, 2, groups=[0] * 60),
     "kmeans_1d": lambda rows: fastlloyd.kmeans_1d(rows, 2),
     "train_codebooks": lambda rows: fastlloyd.train_codebooks(rows, 2, 2),

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..compatibility import LIMITS
+from ..data.containers import UnsupportedError
 from ..files.dataset import Dataset
 from ..files.folders import LABELS
 from ..loading import load_model
@@ -20,7 +22,7 @@ from .publish import OutputError, staged
 from .results import model_file, write_labels
 
 #: The options of labelling.
-OPTIONS = "size_min", "size_max", "device", "n_threads"
+OPTIONS = *LIMITS, "device", "n_threads"
 
 
 class Labelled(NamedTuple):
@@ -57,7 +59,10 @@ def run(args: Namespace) -> Answer:
     """Label new rows with a saved model. A table's columns are matched by name."""
     if (args.out / "settings.json").exists():
         raise OutputError(f"{args.out} holds the results of a fit: choose another --out")
+    if args.spill and any(getattr(args, name) is not None for name in LIMITS):
+        raise UnsupportedError("--spill does not work with limits: it starts from the nearest")
     with labelled(args, LABELS) as (data, result, stage):
-        write_labels(result, data, args, stage)
+        how = {"n_threads": args.n_threads, "device": args.device}
+        write_labels(result, data, args, stage, result.spill(data.X, **how) if args.spill else None)
     summary = {**data._describe(), "sizes": result.sizes.tolist()}
     return summary, f"{summary['rows']:,} rows labelled. Results are in {args.out}"

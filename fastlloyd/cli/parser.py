@@ -8,7 +8,7 @@ from typing import Any
 from ..files.folders import find_files
 from ..options import Options
 from ..version import __version__
-from . import assign, choose, compare, curate, example, fit
+from . import assign, choose, compare, curate, example, fit, index
 from .flags import FLAGS, add_flags, positive
 
 _EXIT_CODES = (
@@ -44,7 +44,7 @@ def _ks(text: str) -> list[int]:
     return [k for span in spans for k in range(span[0], span[-1] + 1)]
 
 
-def _add_input(parser: Any, fitting: bool = True) -> None:
+def _add_input(parser: Any, fitting: bool = True, weighted: bool = True) -> None:
     parser.add_argument(
         "files",
         nargs="+",
@@ -96,6 +96,8 @@ def _add_input(parser: Any, fitting: bool = True) -> None:
     add("--include", type=_names, metavar="A,B", help="columns to use too, despite any doubt")
     add("--exclude", type=_names, default=[], metavar="A,B", help="columns to leave out")
     add("--keep-totals", action="store_true", help="cluster a last row that looks like totals")
+    if not weighted:
+        return
     add("--weights", type=Path, metavar="FILE", help="a .npy file with a weight for each row")
     add("--weight-column", metavar="NAME", help="a column with a weight for each row")
 
@@ -152,6 +154,10 @@ def _add_threshold(group: Any, required: bool) -> None:
     )
 
 
+def _add_spill(group: Any, purpose: str) -> None:
+    group.add_argument("--spill", action="store_true", help=purpose)
+
+
 def _add_k(group: Any) -> None:
     group.add_argument(
         "-k", dest="n_clusters", type=positive, required=True, metavar="K", help="how many clusters"
@@ -184,8 +190,23 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     sub = command("assign", assign.run)
-    _add_labelling(sub)
+    _add_spill(_add_labelling(sub), "give each row a second cluster, as an index would")
     _add_cluster(sub)
+
+    sub = command("index", index.run)
+    _add_input(sub, weighted=False)
+    group = add_flags(sub, ["random_state", "n_threads"])
+    group.add_argument("--factory", required=True, help="faiss's, such as IVF16384,PQ48")
+    group.add_argument(
+        "--metric",
+        dest="index_metric",
+        choices=index.METRICS,
+        default="l2",
+        help="ip is the inner product; for cosine, also begin --factory with L2norm, (default: l2)",
+    )
+    _add_spill(group, "store each row in a second list too")
+    _add_output(sub, report=False)
+    sub.set_defaults(metric=Options.metric, standardize=False)
 
     _add_threshold(_add_labelling(command("dedupe", curate.dedupe)), required=True)
 

@@ -39,12 +39,21 @@ def label_columns(result: Model) -> dict[str, Array]:
     return columns if result.outliers is None else columns | {"outlier": result.outliers}
 
 
-def write_labels(result: Model, data: Dataset, args: Namespace, stage: Path) -> None:
+def write_labels(
+    result: Model, data: Dataset, args: Namespace, stage: Path, seconds: Array | None = None
+) -> None:
+    """``seconds`` are the clusters that the rows spill to."""
     if data.table:
-        write_table(stage / table_file("labels", args), data, label_columns(result))
+        spilled = {} if seconds is None else {"second_cluster": seconds}
+        write_table(stage / table_file("labels", args), data, label_columns(result) | spilled)
         return
-    for name, blank in {"labels": -1, "distances": np.nan, "outliers": False}.items():
-        if (values := getattr(result, name)) is not None:
+    for name, values, blank in (
+        ("labels", result.labels, -1),
+        ("distances", result.distances, np.nan),
+        ("outliers", result.outliers, False),
+        ("second_labels", seconds, -1),
+    ):
+        if values is not None:
             write_array(stage / f"{name}.npy", data._with_dropped(values, blank))
 
 

@@ -154,6 +154,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         X = self._new_rows(X)
         return self._predictor().label(X, self)
 
+    def spill(self, X: Any) -> Array:
+        """A second centre for each row, as :meth:`fastlloyd.Model.spill` gives it."""
+        X = self._new_rows(X)
+        return self._predictor().first_and_second(X)[1]
+
     def transform(self, X: Any) -> Any:
         """The Euclidean distance (not squared) from each row to each centre."""
         refuse_conflicts("transform", rows=X)

@@ -1,5 +1,6 @@
 """faiss's interface, on fastlloyd's engine."""
 
+from .building import build
 from .kmeans import (
     ClusteringInitMethod_KMEANS_PLUS_PLUS,
     ClusteringInitMethod_RANDOM,
@@ -17,6 +18,7 @@ __all__ = [
     "Index",
     "InputError",
     "Kmeans",
+    "build",
     "get_num_gpus",
 ]
 

@@ -18,14 +18,16 @@ def in_every_format(stem: str) -> tuple[str, ...]:
     return tuple(f"{stem}.{suffix}" for suffix in ("npy", "csv", "parquet"))
 
 
-LABELS = (*in_every_format("labels"), "distances.npy", "outliers.npy")
+LABELS = (*in_every_format("labels"), "distances.npy", "outliers.npy", "second_labels.npy")
 #: In the order in which they appear. The last says that the others are complete.
 FIT_RESULTS = (*LABELS, "centers.npy", "centers.csv", "report.html", MODEL_FILE, "settings.json")
 DUPLICATES, SAMPLE = "representatives", "sample"
 CURATED = (*in_every_format(DUPLICATES), *in_every_format(SAMPLE))
+INDEX, INDEX_IDS = "index.faiss", "ids"
 CHECKPOINT = "checkpoint.npz"
 
 _HIDDEN = re.compile(r"[._][^=]*")  # but for a partition, such as _year=2024
+_IDS = re.compile(rf"(.*\.)?{INDEX_IDS}\.(csv|parquet)")
 _NOTES = re.compile(r"(README|LICEN[CS]E)([^.]*|\.txt|.*\.(md|rst|html|pdf))")
 
 
@@ -36,13 +38,13 @@ def _is_archive(path: Path) -> bool:
 
 
 def _holds_labels(path: Path) -> bool:
-    """Whether it is laid out as ``assign``, ``dedupe`` and ``sample`` write theirs."""
+    """Whether it is laid out as the commands write theirs."""
     if is_parquet(path):
         names = require("pyarrow.parquet", "cli").read_schema(path).names
-        return names[1:3] == ["cluster", "squared_distance"]
+        return names[1:3] == ["cluster", "squared_distance"] or names[1:2] == ["faiss_id"]
     if path.suffix == ".csv":
         with path.open("rb") as file:
-            return b",cluster,squared_distance" in file.readline()
+            return bool(re.search(rb",cluster,squared_distance|,faiss_id\b", file.readline()))
     if path.name in LABELS and not path.with_name("distances.npy").exists():
         return False
     rows = np.lib.format.open_memmap(path.with_stem("labels") if path.name in LABELS else path, "r")
@@ -54,8 +56,10 @@ def _is_result(path: Path) -> bool:
     try:
         if path.name in (CHECKPOINT, MODEL_FILE):
             return _is_archive(path)
-        if path.name in (*LABELS, *CURATED):
+        if path.name in (*LABELS, *CURATED) or _IDS.fullmatch(path.name):
             return _holds_labels(path)
+        if path.suffix == Path(INDEX).suffix:
+            return True
         return path.name in FIT_RESULTS and _is_archive(path.with_name(MODEL_FILE))
     except (*DAMAGE, OSError):  # reading it as data will say what is wrong
         return False

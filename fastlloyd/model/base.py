@@ -145,6 +145,14 @@ class Model:
         model.inertia = model._summed_inertia(n_threads)
         return model
 
+    def spill(self, X: Any, *, n_threads: int | None = None, device: Device = "cpu") -> Array:
+        """A second centre for each row, by SOAR's rule, in a NumPy array.
+
+        An index that also stores each row in that centre's list reads fewer rows for its recall.
+        """
+        X = as_rows(X, self.columns, may_be_empty=True)[0]
+        return self._predictor(n_threads, device).first_and_second(X)[1]
+
     # The rows that it has labelled
 
     def _by_row(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ..backends import local_source, open_source
 from ..backends.sparse import as_csr
 from ..constraints.partition import SteeredPartition
 from ..data.blocks import block_rows, blocks_of
-from ..data.checks import as_centers, as_numbers, refuse_direction, refuse_values
+from ..data.checks import as_centers, as_matrix, as_numbers, refuse_direction, refuse_values
 from ..data.containers import is_empty, is_on_gpu, is_remote, is_sparse
 from ..data.intake import as_rows, check_width
 from ..kernels.runtime.threads import Team
@@ -20,6 +20,7 @@ from ..protocols import Source
 from .members import on_host
 from .prepared import label_for
 from .scaling import Scaling, rescale
+from .spilling import CANDIDATES, second_centers
 
 
 def _for_no_rows(X: Any, dtype: type, *tail: int) -> Any:
@@ -91,6 +92,13 @@ class Predictor(NamedTuple):
             return _for_no_rows(X, np.int32, *tail), _for_no_rows(X, np.float64, *tail)
         with self._open(X) as source:
             return source.nearest(self._checked_centers(source), m)
+
+    def first_and_second(self, X: Any) -> tuple[Array, Array]:
+        """Each row's nearest centre, and the one that it spills to, in NumPy arrays."""
+        if len(centers := as_matrix(self.centers, "centers")) < 2:
+            raise ValueError("spill needs two centres or more")
+        nearest, distances = map(on_host, self.nearest(X, min(CANDIDATES, len(centers))))
+        return nearest[:, 0].copy(), second_centers(self.team, centers, nearest, distances)
 
     def _nearest_by_block(
         self, X: Array, advance: Callable[[], object]

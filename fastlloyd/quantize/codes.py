@@ -52,6 +52,8 @@ def _shifted(column: Array, left: int) -> Array:
 def pack_codes(codes: Array, n_codes: int) -> Array:
     """A row's codes follow one another from the lowest bit of its first byte."""
     (n, count), bits = codes.shape, _bits_each(n_codes)
+    if bits == 8:
+        return codes.copy()
     packed = np.zeros((n, ceil_div(count * bits, 8)), np.uint8)
     for code, byte, left in _overlaps(count, bits):
         packed[:, byte] |= _shifted(codes[:, code], left).astype(np.uint8)

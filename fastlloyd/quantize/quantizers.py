@@ -29,6 +29,8 @@ from .training import Lesson, Subspaces, in_batches, learn
 
 #: Rows are encoded in blocks, each this long or with this many values, whichever is less.
 _BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 23
+#: Narrow sub-spaces are encoded so many columns at a time.
+_ENCODED_COLUMNS = 192
 #: NumPy's temporaries stay in the cache if they have no more values than this.
 _CACHED_VALUES = 1 << 16
 
@@ -263,9 +265,11 @@ class ProductQuantizer(Quantizer):
             labels = batch.within_problem(labels, self.n_codes)
             codes[rows, subspaces.span] = batch.by_problem(labels).T
 
-        batches = in_batches(source, self.n_subspaces)
+        batches = in_batches(source, self.n_subspaces, _ENCODED_COLUMNS)
         blocks = _spans(source.n, books.shape[2], _BLOCK_VALUES)
-        list(run_jobs(source.team, encode_block, [(b, some) for b in blocks for some in batches]))
+        jobs = [(block, some) for block in blocks for some in batches]
+        # A batch of several has work for every thread. Side by side, they would wait for the GIL.
+        list(run_jobs(source.team, encode_block, jobs, short=len(batches) == self.n_subspaces))
 
     def _decode(self, codes: Array) -> Array:
         entries = self.codebooks.reshape(-1, self.codebooks.shape[2])

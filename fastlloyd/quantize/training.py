@@ -89,14 +89,10 @@ class Subspaces(NamedTuple):
 Start = Callable[[Subspaces, Team], Array]
 
 
-def in_batches(source: DenseSource, count: int) -> list[Subspaces]:
-    """``count`` sub-spaces. How they are batched changes no result."""
+def in_batches(source: DenseSource, count: int, columns: int) -> list[Subspaces]:
+    """``count`` sub-spaces, the narrow ones up to so many columns at once. It changes no result."""
     width = source.d // count
-    size = (
-        min(BATCH_COLUMNS // width, ceil_div(count, source.team.size))
-        if width <= NARROW_CODEBOOK
-        else 1
-    )
+    size = max(columns // width, 1) if width <= NARROW_CODEBOOK else 1
     return [Subspaces(source, width, range(count)[i : i + size]) for i in range(0, count, size)]
 
 
@@ -171,4 +167,6 @@ def learn(source: DenseSource, lesson: Lesson, random: np.random.RandomState) ->
         return books.astype(center_type(source.X.dtype))
 
     short = len(positions) * k * source.d // count <= speed.SHORT_FIT
-    return np.concatenate(list(run_jobs(source.team, learn_some, in_batches(source, count), short)))
+    for_each_thread = ceil_div(count, source.team.size) * (source.d // count)
+    batches = in_batches(source, count, min(BATCH_COLUMNS, for_each_thread))
+    return np.concatenate(list(run_jobs(source.team, learn_some, batches, short)))

@@ -100,6 +100,12 @@ def test_nearest_and_the_estimator():
     np.testing.assert_array_equal(model.predict(X), model.labels_)
 
 
+def test_spill():
+    X = blobs(40, 4)
+    model = fastlloyd.Model(X[:9])
+    np.testing.assert_array_equal(model.spill(X, device="cuda"), model.spill(X), strict=True)
+
+
 def test_bad_rows_are_named():
     X = blobs(N, 3)
     X[9] = 0

@@ -237,6 +237,8 @@ def test_a_result_describes_rows_that_stay_on_the_cluster(client):
 
 
 def test_estimator_and_nearest(client):
+    spilling = fastlloyd.Model(X[:20])
+    np.testing.assert_array_equal(spilling.spill(UNEVEN), spilling.spill(X), strict=True)
     model = fastlloyd.KMeans(4, init=X[:4], max_iter=3).fit(UNEVEN)
     assert isinstance(model.labels_, da.Array) and model.score(UNEVEN) == -model.inertia_
     np.testing.assert_array_equal(model.predict(UNEVEN), model.labels_)

@@ -83,6 +83,16 @@ def test_remainders_leave_the_ties_of_whole_numbers_open(reach):
     check_turns(X, centers, np.zeros(2000, int), totals)
 
 
+def test_the_cheapest_centres_own_rounding_is_allowed_for():
+    """The rows are coded exactly. One column decides, so a centre's error lies along its way."""
+    random = np.random.default_rng(0)
+    X, centers = np.zeros((4000, 16)), np.zeros((24, 16))
+    X[:, 0], X[0, 0], centers[:, 0] = 255, 0, 255
+    X[:, 1], centers[:, 1] = random.integers(256, size=4000), random.uniform(0, 255, 24)
+    for labels in random.integers(24, size=(3, 4000)):
+        check_turns(X, centers + [0, random.random(), *[0] * 14], labels, np.full(24, 30.0))
+
+
 def test_a_clamped_centre_is_not_made_to_look_near_by_its_discount(monkeypatch):
     """The other centre would be the cheaper, if it lay where its code does."""
     screen = make_screen(np.zeros(2), 2.0**39, integer=False)

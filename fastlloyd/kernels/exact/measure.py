@@ -179,6 +179,42 @@ def exact_inertia(team: Team, rows: Rows, centers: Array, labels: Array | None) 
 
 
 @parallel
+def _between_pairs(
+    task: int,
+    worker: int,
+    size: int,
+    ones: tuple[Rows, Int64[D1]],
+    others: tuple[Rows, Int64[D1]],
+    buffers: Float64[D3],
+    out: Float64[D1],
+) -> None:
+    (left, firsts), (right, seconds) = ones, others
+    expect_rows(left)
+    expect_rows(right)
+    expect_buffers(buffers, worker, 2, left.d)
+    expect((len(firsts) == len(seconds) == len(out)) & (left.d == right.d))
+    x, y = at(buffers[worker, 0], 0), at(buffers[worker, 1], 0)
+    for pair in range(task * size, min(task * size + size, len(out))):
+        expect(0 <= firsts[pair] < left.n and 0 <= seconds[pair] < right.n)
+        if pair == task * size or firsts[pair] != firsts[pair - 1]:
+            read_row(left, firsts[pair], x)
+        read_row(right, seconds[pair], y)
+        out[pair] = distance(x, y, left.d)
+
+
+def pair_distances(team: Team, ones: tuple[Rows, Array], others: tuple[Rows, Array]) -> Array:
+    """Between the rows at some positions and, pair by pair, those at others."""
+    ones, others = (
+        (rows, np.require(places, np.int64, ["C", "W"])) for rows, places in (ones, others)
+    )
+    out, cycles = np.empty(len(ones[1])), 50 + ones[0].d
+    size = ceil_div(50_000, cycles)
+    args = size, ones, others, row_buffers(team, ones[0].d, 2), out
+    team.run(_between_pairs, ceil_div(len(out), size), len(out) * cycles, *args)
+    return out
+
+
+@parallel
 def _to_every_center(
     task: int,
     worker: int,
