@@ -20,7 +20,7 @@ from fastlloyd.kernels.simd import memory, target
 
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
-#: The same for the rules of a hierarchy, for refining by swaps, and for standardizing.
+#: The same for the rules of a hierarchy, refining by swaps, standardizing, spill and duplicates.
 EXPECTED_TREES = "6bc60b9a52e9dc2feb55ae0ad927e935e2250b31270da5cfa038788f9e232270"
 #: The same for size limits, trimming, and a start with too few centres.
 EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b928e"
@@ -76,6 +76,11 @@ def digest_of_trees(threads):
     tied = np.eye(20, dtype="f4")[random.randint(20, size=(3000, 2))].reshape(-1, 40)
     stuck = fastlloyd.hierarchy(tied, 200, random_state=0, n_threads=threads)
     refined = fastlloyd.kmeans(X[:3000], 100, init="hierarchical", refine=True, **options)
+    index = fastlloyd.hierarchy(X, 200, random_state=0, n_threads=threads)
+    arrays += index.centers, index.spill(X, n_threads=threads)
+    for probes in 2, "all":
+        search = {"against": X[:3000], "return_similarity": True, "n_threads": threads}
+        arrays += fastlloyd.near_duplicates(X[3000:], index, 0.9955, probes, **search)
     arrays += stuck.centers, stuck.labels, refined.centers, refined.labels
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from fastlloyd.algorithms import ALGORITHMS
+from fastlloyd.kernels.exact.rows import view_rows
+from fastlloyd.kernels.screening.sketch import sketch_rows
 
 EVERY_ALGORITHM = ["auto", *ALGORITHMS]
 
@@ -60,6 +62,10 @@ AWKWARD = {
 
 def awkward(kind, n, d, seed=0, dtype=np.float64):
     return AWKWARD[kind](np.random.default_rng(seed), n, d).astype(dtype)
+
+
+def sketch_centers(team, sketcher, screen, centers):
+    return sketch_rows(team, sketcher, screen, view_rows(centers), np.arange(len(centers)))
 
 
 def assert_same(result, expected):

@@ -150,7 +150,15 @@ def _add_threshold(group: Any, required: bool) -> None:
         type=float,
         required=required,
         metavar="COSINE",
-        help="a row this similar to an earlier one of its cluster, such as 0.95, is a duplicate",
+        help="a row this similar to an earlier one, such as 0.95, is a duplicate",
+    )
+    group.add_argument(
+        "--probes",
+        type=lambda text: text if text in ("auto", "all") else positive(text),
+        default="auto",
+        metavar="N",
+        help="compare the rows that share one of their N nearest clusters, or 'all' (default: "
+        "auto, which is all while that takes seconds)",
     )
 
 
@@ -208,7 +216,23 @@ def build_parser() -> argparse.ArgumentParser:
     _add_output(sub, report=False)
     sub.set_defaults(metric=Options.metric, standardize=False)
 
-    _add_threshold(_add_labelling(command("dedupe", curate.dedupe)), required=True)
+    _add_threshold(group := _add_labelling(command("dedupe", curate.dedupe)), required=True)
+    group.add_argument(
+        "--against",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="a corpus, all of whose rows count as kept; only the other files' rows are judged",
+    )
+    group.add_argument(
+        "--write",
+        nargs="?",
+        type=Path,
+        const=True,
+        metavar="DIR",
+        help="save the kept rows as shards, by default in the folder 'kept' in --out",
+    )
 
     group = _add_labelling(command("sample", curate.sample), "random_state")
     group.add_argument(

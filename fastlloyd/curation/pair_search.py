@@ -1,245 +1,275 @@
-"""Within each cluster, the first kept row that is near each row.
+"""Finding the pairs of rows that lie within a limit, by the definition.
 
-The rule: a cluster's rows are taken in order, and a row is *kept* unless an earlier kept row lies
-within the limit, by the definition. The first such row *claims* it. A row that nothing has claimed
-so far is *open*.
-
-The work goes in rounds. In each cluster the first ``HEAD`` open rows are settled among themselves.
-Those that are kept then claim what they can of the later rows, on all threads. So a worker never
-holds more than ``HEAD`` codes, however large a cluster is.
+An *asker* is a row that may be a duplicate, and a *claimant* one that may stand for it. They meet
+in each cluster that both probe. Askers fill the panels, and claimants are coded as centres, a chunk
+at a time. Where there is only one cluster, sketches sift the claimants first.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import CACHE_LINE, D1, D3, Array, Float32, Float64, Int32, Int64, aligned
+from ..arrays import D1, D2, D3, Array, Float64, Int32, Int64, spread_rows
+from ..data.dense import DenseData
+from ..data.weights import Weights
 from ..kernels.exact.grouping import group_by
-from ..kernels.exact.measure import row_buffers
-from ..kernels.exact.rows import (
-    WIDTH,
-    Rows,
-    distance,
-    expect_buffers,
-    expect_rows,
-    read_row,
-    row_address,
-)
+from ..kernels.exact.measure import row_buffers, take_rows
+from ..kernels.exact.rows import Rows, distance, expect_buffers, read_row
 from ..kernels.runtime.compiler import expect, helper, inlined, parallel
 from ..kernels.runtime.threads import Team
-from ..kernels.screening.coding import encode_center
-from ..kernels.screening.panels import CHUNK, Arena, Work, gather_members, make_arena, workspace
-from ..kernels.screening.prefetch import clear_queue, want_row
-from ..kernels.screening.screen import CenterTable, Screen, to_screen
+from ..kernels.screening.cells import Grouping, group_into_panels, runs_of
+from ..kernels.screening.coding import code_as_centers
+from ..kernels.screening.labelling import as_mask
+from ..kernels.screening.panels import (
+    CHUNK,
+    NO_CODES,
+    SCREENED,
+    Arena,
+    Panels,
+    Work,
+    code_rows,
+    fit_together,
+    make_arena,
+    make_panels,
+    open_panel,
+    panel_tasks,
+    want_panel,
+    workspace,
+)
+from ..kernels.screening.prefetch import clear_queue
+from ..kernels.screening.screen import CenterTable, covers, to_screen
+from ..kernels.screening.search import panel_cycles
+from ..kernels.screening.sieve import Sieve, Sieves, make_sieves, sieve_of, sift
+from ..kernels.screening.sketch import NO_SKETCHES, Sketcher, Sketches, sketch_rows
 from ..kernels.screening.sweep import horizon, score
-from ..kernels.simd.memory import Pointer, at, load, pointer, prefetch, store
-from ..kernels.simd.target import LANES, ROW_BIAS
+from ..kernels.simd.memory import Pointer, at, load, store
+from ..kernels.simd.target import LANES
 from ..kernels.simd.tile import ERROR
-from ..kernels.simd.vector import bits, lane_numbers, lowest_bit, minimum, splat
+from ..kernels.simd.vector import bits, lane_numbers, lowest_bit, splat, where
+from ..search.screening import INTEGER_ROWS, screen_for
+from ..search.sketching import WORTHWHILE, Trials, may_pay
 
-#: The rows of a cluster that one round settles, and the later rows that one task takes.
-HEAD, TAIL = 2048, 4096
-#: So much of a row is fetched, this many rows before it is coded.
-_FETCHED_BYTES, _AHEAD = 4096, 6
-#: A word with ``ROW_BIAS``, which is 128 or 0, in each byte. Adding that to a byte is an XOR.
-_BIASES = int(np.full(4, ROW_BIAS, np.uint8).view(np.int32)[0])
+#: The claimants of a chunk. Each chunk codes the askers again.
+CLAIMANTS = 1 << 15
+#: Each worker has room for so many pairs, and this many more for each probe of a row.
+PAIRS, PAIRS_EACH = 1 << 17, 2
+#: Above any position.
+NOBODY = np.iinfo(np.int32).max
+#: The screen and the sketches are chosen on so many rows, as if for so many centres.
+_TRIAL_ROWS, _TRIAL_CENTERS = 4096, 256
 
 
-class PairSearch(NamedTuple):
+class Part(NamedTuple):
+    """Rows that fit in memory together."""
+
+    rows: Rows  # as unit vectors
+    probes: Array  # (n, clusters): those that each row probes
+    codes: Array = NO_CODES  # of the rows as askers, if they are stored
+
+
+class Some(NamedTuple):
+    part: Part
+    positions: Array  # in increasing order
+
+
+class _Chunk(NamedTuple):
     rows: Rows
-    screen: Screen  # around zero: a task shifts its rows itself
-    limit: float  # a squared distance
-    order: Int32[D1]  # the open rows, by cluster and then in order
-    representatives: Int64[D1]  # for each row, the one that claimed it, or itself
+    positions: Int32[D1]  # by cluster, and then in order
+    starts: Int64[D1]  # of each cluster among them
+    table: CenterTable  # only its codes
+    sieves: Sieves  # with no sketches, unless they pay
 
 
-class Tasks(NamedTuple):
-    """Places in ``order``. The kept rows of first:settled may claim those of start:stop.
+class _Findings(NamedTuple):
+    """Without room for pairs, each lane's first claimant is wanted."""
 
-    If ``start`` is ``first``, the task is to settle a head.
-    """
-
-    first: Int64[D1]
-    settled: Int64[D1]
-    start: Int64[D1]
-    stop: Int64[D1]
-
-
-class Head(NamedTuple):
-    """One worker's room for the rows that may claim others. ``work.listed`` has their slots."""
-
-    first: int  # the place in ``order`` of slot 0
-    table: (
-        CenterTable  # only its codes: a slot for each row of the head, and then for a panel's rows
-    )
-    origin: Pointer  # the row in slot 0, so that the codes' errors are small beside the cluster
-    row: Pointer
+    firsts: Int32[D1]
+    pairs: Int64[D2]  # (workers, room): claimant << 32 | asker, where the claimant is the earlier
+    counts: Int64[D2]  # (workers, a cache line). Pairs beyond the room are only counted
 
 
 @inlined
-def _code(search: PairSearch, head: Head, place: int, slot: int) -> None:
-    """Code a row as a centre."""
-    rows, screen, x = search.rows, search.screen, head.row
-    later = search.order[min(place + _AHEAD, len(search.order) - 1)]
-    prefetch(at(rows.scales, later))
-    prefetch(at(search.representatives, later))
-    start = row_address(rows, later)
-    for offset in range(0, min(rows.row_bytes + CACHE_LINE - 1, _FETCHED_BYTES), CACHE_LINE):
-        prefetch(start + offset)
-    read_row(rows, search.order[place], x)
-    for j in range(0, rows.d, WIDTH):  # as coding does for a screen with this origin
-        store(x, j, load(x, j, WIDTH) - load(head.origin, j, WIDTH))
-    code = at(head.table.codes, slot * screen.words)
-    encode_center(screen, x, code)
-
-
-@inlined
-def _fill_panel(
-    search: PairSearch, head: Head, work: Work, start: int, size: int, slot: int
-) -> None:
-    """Code some rows, from ``slot`` on. With a bias on its bytes, each code also serves a lane."""
-    screen = search.screen
-    for lane in range(size):
-        work.members[lane] = search.order[start + lane]
-        _code(search, head, start + lane, slot + lane)
-    store(work.labels, 0, minimum(lane_numbers(LANES), size - 1) + slot)
-    gather_members(head.table.codes, work.labels, work.panel)
-    if screen.integer:
-        words = pointer(work.panel, np.int32)
-        for word in range(screen.header, screen.words):
-            store(words, word * LANES, load(words, word * LANES, LANES) ^ _BIASES)
-
-
-@inlined
-def _want_panel(search: PairSearch, work: Work, start: int) -> None:
-    """Queue, for the tile to fetch, the rows of the next panel that are not yet on their way."""
-    clear_queue(work.ahead)
-    for place in range(start + _AHEAD, min(start + LANES, len(search.order))):
-        want_row(work.ahead, search.rows, search.order[place])
-
-
-@inlined
-def _list_unclaimed(
-    search: PairSearch, head: Head, work: Work, start: int, stop: int, count: int
-) -> int:
-    """Add the slots of these places to a list of ``count``, and return its new length."""
-    for place in range(start, stop):
-        row = search.order[place]
-        work.listed[count] = place - head.first
-        count += search.representatives[row] == row
-    return count
+def _stop_before(positions: Array, first: int, stop: int, row: int) -> int:
+    """Where the claimants from ``row`` on begin."""
+    while first < stop:
+        middle = (first + stop) // 2
+        first, stop = (middle + 1, stop) if positions[middle] < row else (first, middle)
+    return stop
 
 
 @helper
-def _claim_exactly(search: PairSearch, head: Head, work: Work, slot: int, lanes: int) -> int:
-    """Let one row claim those of ``lanes`` that the rule gives it, and return them."""
-    claimant, claimed = search.order[head.first + slot], 0
-    if search.representatives[claimant] != claimant:  # a row of its own panel has just taken it
-        return 0
-    read_row(search.rows, claimant, head.row)
+def _within_limit(askers: Rows, work: Work, claimant: Pointer, lanes: int, limit: float) -> int:
+    """Those of the ``lanes`` that are, by the definition."""
+    within = 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        if work.members[lane] > claimant:
-            read_row(search.rows, work.members[lane], work.row)
-            if distance(work.row, head.row, search.rows.d) <= search.limit:
-                search.representatives[work.members[lane]] = claimant
-                claimed |= 1 << lane
-    return claimed
+        read_row(askers, work.members[lane], work.row)
+        within |= (distance(work.row, claimant, askers.d) <= limit) << lane
+    return within
 
 
-@helper
-def _claim(
-    search: PairSearch, head: Head, work: Work, start: int, stop: int, open_lanes: int
-) -> int:
-    """Offer the panel to ``work.listed[start:stop]`` in turn. Returns the lanes still open."""
-    screen = search.screen
-    # A pair within the limit is at most ``upper`` apart in screen space, so by the bound of
-    # ``horizon`` the root of its score is at most ``radius`` plus the claimant's error.
-    upper = splat(np.float32(to_screen(screen, search.limit)), LANES)
-    radius = horizon(upper, load(work.panel, ERROR * LANES, LANES), screen.slack)
-    while open_lanes and start < stop:
-        listed, count = at(work.listed, start), min(CHUNK, stop - start)
-        score(screen, head.table, work.panel, listed, count, work.scores, work.errors, work)
-        for entry in range(count):
-            reach = radius + work.errors[entry]
-            near = bits(load(work.scores, entry * LANES, LANES) <= reach * reach) & open_lanes
-            if near:
-                open_lanes &= ~_claim_exactly(search, head, work, listed[entry], near)
-        start += count
-    return open_lanes
+@inlined
+def _note_pairs(out: _Findings, worker: int, work: Work, claimant: int, lanes: int) -> None:
+    later = lanes & bits(load(work.members, 0, LANES) > claimant)
+    while later:
+        count = out.counts[worker, 0]
+        if count < out.pairs.shape[1]:
+            out.pairs[worker, count] = claimant << 32 | work.members[lowest_bit(later)]
+        out.counts[worker, 0], later = count + 1, later & later - 1
 
 
 @parallel
-def _claim_rows(
+def _search(
     task: int,
     worker: int,
-    search: PairSearch,
-    tasks: Tasks,
-    codes: Float32[D3],
-    buffers: Float64[D3],
-    arena: Arena,
+    size: int,
+    askers: tuple[Panels, Grouping],
+    chunk: _Chunk,
+    limit: float,
+    scratch: tuple[Arena, Float64[D3]],
+    out: _Findings,
 ) -> None:
-    rows, room = search.rows, codes.shape[1] - LANES
-    first, settled = tasks.first[task], tasks.settled[task]
-    start, stop = tasks.start[task], tasks.stop[task]
-    settling = start == first
-    expect_rows(rows)
-    expect_buffers(buffers, worker, 2, rows.d)
-    expect((rows.d == search.screen.d) & (len(search.representatives) == rows.n))
-    expect((worker < len(codes)) & (codes.shape[2] == search.screen.words) & (room <= arena.room))
-    expect((stop <= len(search.order)) & ((stop if settling else settled) - first <= room))
-    work, origin = workspace(arena, worker), at(buffers[worker], 0)
-    none = codes[worker][0][:0]
-    table = CenterTable(buffers[worker][:0], codes[worker], codes[worker][:0], none, none)
-    head = Head(first, table, origin, at(buffers[worker][1], 0))
-    read_row(search.rows, search.order[first], origin)
-    kept = _list_unclaimed(search, head, work, first, settled, 0)
-    for entry in range(kept):
-        _code(search, head, first + work.listed[entry], work.listed[entry])
-    for place in range(start, stop, LANES):
-        size = min(LANES, stop - place)
-        _fill_panel(search, head, work, place, size, place - first if settling else room)
-        _want_panel(search, work, place + LANES)
-        lanes = _claim(search, head, work, 0, kept, (1 << size) - 1)
-        if settling:  # the panel's open rows meet each other, and those left are kept
-            listed = _list_unclaimed(search, head, work, place, place + size, kept)
-            _claim(search, head, work, kept, listed, lanes)
-            kept = _list_unclaimed(search, head, work, place, place + size, kept)
+    (panels, grouping), (arena, buffers), k = askers, scratch, len(chunk.positions)
+    screen, pairing, sifting = (
+        panels.screen,
+        out.pairs.shape[1] > 0,
+        len(chunk.sieves.sketches.terms) > 0,
+    )
+    expect(fit_together(panels, chunk.table) & (len(chunk.table.codes) == k <= arena.room))
+    expect((len(out.firsts) == len(panels.order)) & (len(out.counts) == len(out.pairs) > worker))
+    expect((grouping.cells[-1] + 1 < len(chunk.starts)) & (chunk.rows.d == screen.d))
+    expect_buffers(buffers, worker, 1, screen.d)
+    work, reach = workspace(arena, worker), splat(np.float32(to_screen(screen, limit)), LANES)
+    x = at(buffers[worker], 0)
+    for p in range(task * size, min(task * size + size, len(grouping.cells))):
+        first, stop = chunk.starts[grouping.cells[p]], chunk.starts[grouping.cells[p] + 1]
+        if pairing:
+            stop = _stop_before(chunk.positions, first, stop, panels.order[p * LANES + LANES - 1])
+        firsts = at(out.firsts, p * LANES)
+        lanes = bits(load(firsts, 0, LANES) == NOBODY) & (1 << grouping.sizes[p]) - 1
+        if first == stop or not lanes or out.counts[worker, 0] > out.pairs.shape[1]:
+            continue
+        clear_queue(work.ahead)
+        want_panel(panels, p + 1, work)
+        panel, count = open_panel(panels, p, work), stop - first
+        if sifting:
+            whole = sieve_of(chunk.sieves, worker, k, False)
+            earlier = Sieve(whole.sketches, stop, whole.sketch, whole.excesses, whole.gaps, False)
+            count = sift(earlier, screen, panel, work, reach)[0]
+        for slot in range(0, 0 if sifting else count, 16):
+            store(work.listed, slot, lane_numbers(16) + (first + slot))
+        # A pair within the limit is at most ``reach`` apart in screen space, so by the bound of
+        # ``horizon`` the root of its score is at most ``radius`` plus the claimant's error.
+        radius, start = horizon(reach, load(panel, ERROR * LANES, LANES), screen.slack), 0
+        while lanes and start < count:
+            listed, some = at(work.listed, start), min(CHUNK, count - start)
+            score(screen, chunk.table, panel, listed, some, work.scores, work.errors, work)
+            for slot in range(some):
+                bound = radius + work.errors[slot]
+                near = bits(load(work.scores, slot * LANES, LANES) <= bound * bound) & lanes
+                if not near:
+                    continue
+                claimant = chunk.positions[listed[slot]]
+                if pairing:
+                    _note_pairs(out, worker, work, claimant, near)
+                    continue
+                read_row(chunk.rows, claimant, x)
+                near = _within_limit(panels.rows, work, x, near, limit)
+                store(firsts, 0, where(as_mask(near), claimant, load(firsts, 0, LANES)))
+                lanes ^= near
+            start += some
 
 
-def _plan_round(starts: Array) -> tuple[Tasks, Tasks]:
-    """The tasks for the heads, and those for the tails. A cluster's only row needs none."""
-    crowded = np.flatnonzero(np.diff(starts) > 1)
-    firsts, ends = starts[crowded], starts[crowded + 1]
-    middles = np.minimum(firsts + HEAD, ends)
-    tails = [
-        (first, middle, start, min(start + TAIL, end))
-        for first, middle, end in np.column_stack((firsts, middles, ends))[middles < ends].tolist()
-        for start in range(middle, end, TAIL)
-    ]
-    columns = np.array(tails, np.int64).reshape(-1, len(Tasks._fields)).T.copy()
-    return Tasks(firsts, firsts, firsts, middles), Tasks(*columns)
+class PairSearch:
+    """``limit`` is a squared distance. ``part`` has rows like those that will be searched."""
 
+    def __init__(self, team: Team, part: Part, limit: float, clusters: int) -> None:
+        self.team, self.limit, self._clusters = team, limit, clusters
+        some = spread_rows(part.rows.n, _TRIAL_ROWS)
+        sample = take_rows(team, part.rows, np.resize(some, max(len(some), INTEGER_ROWS)))
+        data = DenseData(team, sample, Weights(), spherical=False)
+        self._screen = screen_for(data, _TRIAL_CENTERS, magnitude=1.0)
+        self._sketcher: Sketcher | None = None
 
-def find_representatives(
-    team: Team, rows: Rows, screen: Screen, labels: Array, limit: float
-) -> Array:
-    """For each row, the row that claims it, or itself. ``screen`` covers the rows' differences."""
-    k, representatives = int(labels.max()) + 1, np.arange(rows.n)
-    order, starts = group_by(team, labels, k)
-    room = min(HEAD, np.diff(starts).max())
-    codes = aligned((team.size, room + LANES, screen.words), np.float32)
-    scratch = codes, row_buffers(team, rows.d, 2), make_arena(team, screen, int(room))
-    while len(order):
-        search = PairSearch(rows, screen, limit, order, representatives)
-        heads, tails = _plan_round(starts)
-        for tasks in (heads, tails):
-            claimants = np.minimum(tasks.stop - tasks.first, HEAD)
-            cycles = (tasks.stop - tasks.start) @ (claimants / LANES + 8) * (screen.words + 8)
-            team.run(_claim_rows, len(tasks.first), cycles, search, tasks, *scratch)
-        spans = zip(tails.start, tails.stop, strict=True)
-        later = np.concatenate([order[:0], *(order[start:stop] for start, stop in spans)])
-        order = later[representatives[later] == later]
-        starts = np.searchsorted(labels[order], np.arange(k + 1))
-    return representatives
+    def with_codes(self, part: Part) -> Part:
+        """For askers. Bytes take at most about a quarter of what such rows do, or are not kept."""
+        if 3 * self._screen.words * 4 > part.rows.row_bytes:
+            return part
+        return part._replace(codes=code_rows(self.team, part.rows, self._screen))
+
+    def use_sketches_if_they_pay(self, part: Part, claimants: int) -> None:
+        """For a search in which each of the part's rows meets so many."""
+        n, screen = part.rows.n, self._screen
+        if self._clusters > 1 or not (may_pay(screen, claimants, n) and covers(screen, 1.0)):
+            return
+        some, rest = np.array_split(spread_rows(n, 2 * _TRIAL_ROWS)[::-1], [min(n // 8, 512)])
+        askers, others = Some(part, np.sort(some)), Some(part, np.sort(rest))
+
+        def scored(sketches: Sketches) -> float:
+            self._sketcher = sketches.sketcher
+            tally = self._run(askers, others, 0)[2].tally
+            return tally[:, SCREENED].sum() / (len(some) * len(others.positions))
+
+        cost, sketches = Trials(self.team, screen, part.rows, others.positions).cheapest(scored)
+        self._sketcher = sketches.sketcher if cost < WORTHWHILE else None
+
+    def _chunk(self, rows: Rows, positions: Array, starts: Array) -> _Chunk:
+        team, screen, sketches = self.team, self._screen, NO_SKETCHES
+        if self._sketcher:
+            sketches = sketch_rows(team, self._sketcher, screen, rows, positions)
+        table = code_as_centers(team, screen, rows, positions)
+        return _Chunk(rows, positions, starts, table, make_sieves(team, sketches))
+
+    def _run(self, askers: Some, claimants: Some, room: int) -> tuple[Array, _Findings, Arena]:
+        """Also returns the asker in each lane."""
+        team, screen, probes = self.team, self._screen, askers.part.probes[askers.positions]
+        homes = claimants.part.probes[claimants.positions]
+        probed = (np.bincount(probes.ravel(), minlength=self._clusters) > 0)[homes]
+        order, starts = group_by(team, homes[probed], self._clusters)
+        positions = claimants.positions[np.nonzero(probed)[0][order]].astype(np.int32)
+        (places, cells, sizes), _ = group_into_panels(
+            team, probes.ravel(), runs_of(np.diff(starts))
+        )
+        lanes = askers.positions[places // probes.shape[1]].astype(np.int32)
+        out = _Findings(
+            np.full(len(lanes), NOBODY, np.int32),
+            np.empty((team.size, room), np.int64),
+            np.zeros((team.size, 8), np.int64),
+        )
+        arena = make_arena(team, screen, min(len(positions), CLAIMANTS))
+        for first in range(0, len(positions), CLAIMANTS):
+            own = positions[first : first + CLAIMANTS]
+            chunk = self._chunk(claimants.part.rows, own, (starts - first).clip(0, len(own)))
+            clusters = np.flatnonzero(counts := np.diff(chunk.starts))
+            begin, end = np.searchsorted(cells, [clusters[0], clusters[-1] + 1]).tolist()
+            span = slice(begin * LANES, end * LANES)
+            grouping = Grouping(lanes[span], cells[begin:end], sizes[begin:end])
+            panels = make_panels(team, askers.part.rows, screen, grouping.order)
+            panels = panels._replace(row_codes=askers.part.codes)
+            cost = panel_cycles(screen, counts[grouping.cells].mean()) + LANES * screen.d
+            args = (panels, grouping), chunk, self.limit, (arena, row_buffers(team, screen.d))
+            work = panel_tasks(team, end - begin, cost / (4 if self._sketcher else 1))
+            team.run(_search, *work, *args, out._replace(firsts=out.firsts[span]))
+            if out.counts.max() > room:
+                break
+        return lanes, out, arena
+
+    def first_claimants(self, askers: Some, claimants: Some) -> tuple[Array, Array]:
+        """The askers that are near a claimant that they meet, and the first such."""
+        lanes, out, _ = self._run(askers, claimants, 0)
+        found = out.firsts != NOBODY
+        keys = np.sort(lanes[found].astype(np.int64) << 32 | out.firsts[found])
+        keys = keys[np.diff(keys >> 32, prepend=-1) > 0]
+        return keys >> 32, keys & NOBODY
+
+    def possible_pairs(self, rows: Some) -> Array | None:
+        """As claimant << 32 | asker, in order: all that the screen leaves, or None if too many."""
+        entries = len(rows.positions) * rows.part.probes.shape[1]
+        room = min(PAIRS + PAIRS_EACH * entries, entries**2)
+        _, (_, pairs, counts), _ = self._run(rows, rows, room)
+        if counts.max() > room:
+            return None
+        return np.sort(
+            np.concatenate([own[:c] for own, c in zip(pairs, counts[:, 0], strict=True)])
+        )

@@ -23,7 +23,7 @@ SAMPLE_SHARE = 1 / 4
 
 
 class Lesson(NamedTuple):
-    index: InvertedFile
+    ivf: InvertedFile
     X: Array
     team: Team
     random: np.random.RandomState
@@ -34,13 +34,13 @@ class Lesson(NamedTuple):
         return draw_sample(n, count, self.random) if count < n else np.arange(n)
 
     def sample(self, count: int, transforms: int | None = None) -> Array:
-        return self.index.transform(self.X[self.positions(count)], transforms)
+        return self.ivf.transform(self.X[self.positions(count)], transforms)
 
     def gathered(self, positions: Array) -> Array:
         """Any number of transformed rows."""
-        step, shape = block_rows(self.X), (len(positions), self.index.lists.d)
+        step, shape = block_rows(self.X), (len(positions), self.ivf.lists.d)
         blocks = (self.X[positions[first : first + step]] for first in range(0, shape[0], step))
-        return collect(map(self.index.transform, blocks), shape, np.float32, self.scratch)
+        return collect(map(self.ivf.transform, blocks), shape, np.float32, self.scratch)
 
 
 def check_enough_rows(index: InvertedFile, n: int) -> None:
@@ -72,7 +72,7 @@ def _usual_projection(rows: Array, units: Array) -> float:
 
 
 def _train_centers(lesson: Lesson) -> None:
-    index, rows = lesson.index, _rows_for_centers(lesson)
+    index, rows = lesson.ivf, _rows_for_centers(lesson)
     tree = hierarchy(
         rows,
         index.lists.nlist,
@@ -89,7 +89,7 @@ def _train_centers(lesson: Lesson) -> None:
 
 
 def _train_codes(lesson: Lesson, spill: bool) -> None:
-    index, lists, team = lesson.index, lesson.index.lists, lesson.team
+    index, lists, team = lesson.ivf, lesson.ivf.lists, lesson.team
     if not (index.pq or hasattr(lists, "sq")):
         return
     filing, rows = Filing(index, team, spill), lesson.sample(lists.train_encoder_num_vectors())
@@ -100,8 +100,10 @@ def _train_codes(lesson: Lesson, spill: bool) -> None:
     if not (pq := index.pq):
         lists.sq.train(rows)
         return
-    options = {"train_size": None, "random_state": lesson.random, "n_threads": team.size}
-    codebooks = ProductQuantizer(pq.M, pq.ksub, **options).fit(rows).codebooks
+    codes = ProductQuantizer(
+        pq.M, pq.ksub, train_size=None, random_state=lesson.random, n_threads=team.size
+    )
+    codebooks = codes.fit(rows).codebooks
     index.faiss.copy_array_to_vector(codebooks.ravel(), pq.centroids)
     if (
         lists.do_polysemous_training and lists.polysemous_ht
@@ -114,7 +116,7 @@ def _train_codes(lesson: Lesson, spill: bool) -> None:
 
 def train(lesson: Lesson, spill: bool) -> None:
     """Whatever is not trained yet."""
-    index = lesson.index
+    index = lesson.ivf
     for earlier, transform in enumerate(index.transforms):
         if not transform.is_trained:
             transform.train(lesson.sample(TRANSFORM_ROWS, earlier))

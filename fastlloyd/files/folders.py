@@ -21,8 +21,8 @@ def in_every_format(stem: str) -> tuple[str, ...]:
 LABELS = (*in_every_format("labels"), "distances.npy", "outliers.npy", "second_labels.npy")
 #: In the order in which they appear. The last says that the others are complete.
 FIT_RESULTS = (*LABELS, "centers.npy", "centers.csv", "report.html", MODEL_FILE, "settings.json")
-DUPLICATES, SAMPLE = "representatives", "sample"
-CURATED = (*in_every_format(DUPLICATES), *in_every_format(SAMPLE))
+DUPLICATES, SAMPLE, SIMILARITIES = "representatives", "sample", "similarities.npy"
+CURATED = (*in_every_format(DUPLICATES), *in_every_format(SAMPLE), SIMILARITIES)
 INDEX, INDEX_IDS = "index.faiss", "ids"
 CHECKPOINT = "checkpoint.npz"
 
@@ -56,6 +56,8 @@ def _is_result(path: Path) -> bool:
     try:
         if path.name in (CHECKPOINT, MODEL_FILE):
             return _is_archive(path)
+        if path.name == SIMILARITIES:
+            return _holds_labels(path.with_stem(DUPLICATES))
         if path.name in (*LABELS, *CURATED) or _IDS.fullmatch(path.name):
             return _holds_labels(path)
         if path.suffix == Path(INDEX).suffix:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ class References(NamedTuple):
     """A column that points from each row to some row. It is written as that row's ID or number."""
 
     positions: Array
+    corpus: Dataset | None = None  #: whose rows are numbered after the data's own
+    by_number: bool = False  #: even if there are IDs
 
 
 def as_text(cell: Any) -> Any:
@@ -52,16 +55,28 @@ class _Names:
     """The IDs or numbers of the rows that some references point to."""
 
     def __init__(self, data: Dataset, references: References) -> None:
-        self._pa, self._references = require("pyarrow", "cli"), references.positions
-        elsewhere = self._references != np.arange(len(self._references))
-        self._targets = np.unique(self._references[elsewhere])  # only these are held in memory
-        if data.id_column:
-            self._names = data.take(self._targets, data.id_column)[0].combine_chunks()
-        else:
-            self._names = self._pa.array(data._numbers(self._targets))
+        from .schema import convert
 
-    def of(self, positions: Array, own: Any) -> Any:
+        self._pa, (self._references, corpus, self._by_number) = (
+            require("pyarrow", "cli"),
+            references,
+        )
+        elsewhere, n = self._references != np.arange(len(self._references)), len(self._references)
+        self._targets = np.unique(self._references[elsewhere])  # only these are held in memory
+        own, theirs = np.split(self._targets, [np.searchsorted(self._targets, n)])
+        parts = [self._read(data, own), *([self._read(corpus, theirs - n)] if corpus else [])]
+        kind = parts[0].type if parts[0].type == parts[-1].type else self._pa.string()
+        self._as_kind = partial(convert, kind=kind)
+        self._names = self._pa.concat_arrays(list(map(self._as_kind, parts)))
+
+    def _read(self, data: Dataset, positions: Array) -> Any:
+        if data.id_column and not self._by_number:
+            return data.take(positions, data.id_column)[0].combine_chunks()
+        return self._pa.array(data._numbers(positions))
+
+    def of(self, positions: Array, ids: Any, numbers: Array) -> Any:
         """For some rows of ``X``, whose own names are given."""
+        own = self._as_kind(self._pa.array(numbers) if self._by_number else ids)
         targets = self._references[positions]
         elsewhere = targets != positions
         others = self._names.take(np.searchsorted(self._targets, targets[elsewhere]))
@@ -98,7 +113,7 @@ def _batches(
         rows, slots = positions[complete], pa.array(complete.cumsum() - 1, mask=~complete)
         for source in sources:
             if isinstance(source, _Names):
-                columns.append(source.of(rows, ids.filter(complete)).take(slots))
+                columns.append(source.of(rows, ids.filter(complete), numbers[complete]).take(slots))
             else:
                 columns.append(pa.array(source[rows]).take(slots))
         if located:
@@ -141,7 +156,11 @@ def write_table(
     Each has its ID or number, its values in ``found`` (blank if it was dropped), and the kept
     columns. Rows of several files that have no ID also name their file.
     """
-    rest = _batches(data, found, chosen)
+    write_batches(path, _batches(data, found, chosen))
+
+
+def write_batches(path: Path, rest: Iterator[Any]) -> None:
+    """One Arrow batch or more, as Parquet or CSV."""
     batches = chain([head := next(rest)], rest)
     if not is_parquet(path):
         write_csv(path, head.schema.names, chain.from_iterable(map(_csv_rows, batches)))

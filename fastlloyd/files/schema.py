@@ -50,6 +50,10 @@ def _is_view(kind: Any) -> bool:
     return kind in (pa.string_view(), pa.binary_view())
 
 
+def without_views(cells: Any) -> Any:
+    return cells.cast(_plain(cells.type)) if _holds(cells.type, _is_view) else cells
+
+
 def convert(cells: Any, kind: Any) -> Any:
     """The cells in another type. Arrow raises if a value would change."""
     if cells.type == kind:

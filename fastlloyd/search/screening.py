@@ -207,9 +207,11 @@ def _screen_with_magnitude(
     return _choose(data, k, centers, magnitude), magnitude
 
 
-def screen_for(data: DenseData, k: int, centers: Array | None = None) -> Screen:
-    """The data's screen, made anew if ``centers`` lie too far out for the one it has."""
-    magnitude = data.magnitude
+def screen_for(
+    data: DenseData, k: int, centers: Array | None = None, magnitude: float = 0.0
+) -> Screen:
+    """The data's screen, made anew if ``centers`` or a ``magnitude`` are too large for its own."""
+    magnitude = max(magnitude, data.magnitude)
     if centers is not None:
         magnitude = max(magnitude, column_ranges(data.team, view_rows(centers)).magnitudes.max())
 

@@ -3,6 +3,7 @@
 The choice changes only speed, so it may rest on NumPy's linear algebra.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ import numpy as np
 
 from ..arrays import Array, ceil_div, round_up, spread_rows
 from ..kernels.exact.grouping import gather, group_by
-from ..kernels.exact.measure import own_distances
-from ..kernels.exact.rows import Rows
+from ..kernels.exact.measure import own_distances, take_rows
+from ..kernels.exact.rows import Rows, view_rows
 from ..kernels.runtime.limits import serial_blas
 from ..kernels.runtime.threads import Team
 from ..kernels.screening.panels import (
@@ -30,7 +31,7 @@ from ..kernels.screening.screen import (
     covers,
     reflected,
 )
-from ..kernels.screening.sketch import Sketches, make_sketcher, sketch_centers
+from ..kernels.screening.sketch import Sketches, make_sketcher, sketch_rows
 from ..kernels.screening.survey import Findings, labels_only, survey
 from ..kernels.simd.target import LANES
 
@@ -82,16 +83,16 @@ def order_by_radius(team: Team, order: Array, radii: Array) -> Array:
     return gather(team, order, group_by(team, classes, len(CLASS_EDGES) - 1, multiple=LANES)[0])
 
 
-class _Trials:
-    """Sketches of one set of centres, in each length that is asked for."""
+class Trials:
+    """Sketches of some rows that serve as centres, in each length that is asked for."""
 
-    def __init__(self, team: Team, screen: Screen, table: CenterTable) -> None:
-        self._team, self._screen, self._table, k = team, screen, table, len(table.exact)
-        self._axes = principal_axes(
-            reflected(screen, table.exact[spread_rows(k, _AXES_SAMPLE)]), screen.wide
+    def __init__(self, team: Team, screen: Screen, rows: Rows, positions: Array) -> None:
+        self._team, self._screen, self._centers = team, screen, (rows, positions)
+        for_axes, self._sample = (
+            reflected(screen, take_rows(team, rows, positions[spread_rows(len(positions), size)]))
+            for size in (_AXES_SAMPLE, _BOX_SAMPLE)
         )
-        self._sample = reflected(screen, table.exact[spread_rows(k, _BOX_SAMPLE)])
-        self._arena, self._made = make_arena(team, screen, k), dict[int, Sketches]()
+        self._axes, self._made = principal_axes(for_axes, screen.wide), dict[int, Sketches]()
         sizes = (max(int(share * screen.d), len(screen.wide) + 3) for share in SHARES)
         self._sizes = sorted({min(round_up(size, 8), _LONGEST) for size in sizes})
 
@@ -99,31 +100,41 @@ class _Trials:
         if size not in self._made:
             axes = self._axes[: size - len(self._screen.wide) - 2]
             sketcher = make_sketcher(self._screen, axes, self._sample)
-            self._made[size] = sketch_centers(self._team, sketcher, self._screen, self._table.exact)
+            self._made[size] = sketch_rows(self._team, sketcher, self._screen, *self._centers)
         return self._made[size]
 
-    def cheapest(self, panels: Panels, found: Findings) -> tuple[float, Sketches]:
-        """The sketches that cost least on a few of the panels, as a share of a full pass.
+    def cheapest(self, scored: Callable[[Sketches], float]) -> tuple[float, Sketches]:
+        """Those that cost least, as a share of a full pass, given the share that each leaves.
 
         Classes come in order of radius, so none needs much shorter sketches than the last did.
         """
-        team, screen, table, k = self._team, self._screen, self._table, len(self._table.exact)
-        chosen = spread_rows(len(found.labels) // LANES, _TRIAL_PANELS)
-        lanes = (chosen[:, None] * LANES + np.arange(LANES)).ravel()
-        trial = make_panels(team, panels.rows, screen, panels.order[lanes], stored=True)
-        costs: dict[int, float] = {}
+        costs, d, k = dict[int, float](), self._screen.d, len(self._centers[1])
         for size in self._sizes:
-            sketching = (size + _AROUND_SKETCH) / (screen.d + _AROUND_SCORE) + size / k
+            sketching = (size + _AROUND_SKETCH) / (d + _AROUND_SCORE) + size / k
             if costs and sketching >= min(costs.values()):
                 break
-            guesses = labels_only(found.labels[lanes], found.upper[lanes], found.leeway)
-            self._arena.tally[:] = 0
-            survey(team, trial, table, self._sketches(size), self._arena, guesses)
-            scored = self._arena.tally[:, SCREENED].sum() / (len(lanes) * k)
-            costs[size] = sketching + _SCATTERED * scored
+            costs[size] = sketching + _SCATTERED * scored(self._sketches(size))
         best = min(costs, key=costs.__getitem__)
         del self._sizes[: max(self._sizes.index(best) - 1, 0)]
         return costs[best], self._sketches(best)
+
+
+def _trial_survey(
+    team: Team, panels: Panels, table: CenterTable, found: Findings
+) -> Callable[[Sketches], float]:
+    """What finds the share of the centres that sketches leave to be scored, on a few panels."""
+    chosen, k = spread_rows(len(found.labels) // LANES, _TRIAL_PANELS), len(table.exact)
+    lanes = (chosen[:, None] * LANES + np.arange(LANES)).ravel()
+    trial = make_panels(team, panels.rows, panels.screen, panels.order[lanes], stored=True)
+    arena = make_arena(team, panels.screen, k)
+
+    def scored(sketches: Sketches) -> float:
+        guesses = labels_only(found.labels[lanes], found.upper[lanes], found.leeway)
+        arena.tally[:] = 0
+        survey(team, trial, table, sketches, arena, guesses)
+        return arena.tally[:, SCREENED].sum() / (len(lanes) * k)
+
+    return scored
 
 
 class Plan(NamedTuple):
@@ -141,12 +152,13 @@ def plan_sketches(team: Team, panels: Panels, table: CenterTable, found: Finding
         return []
     if not covers(screen, max(centers.max(), -centers.min())):
         return []
-    cohorts, trials = ceil_div(len(found.labels) // LANES, found.span), _Trials(team, screen, table)
+    cohorts = ceil_div(len(found.labels) // LANES, found.span)
+    trials = Trials(team, screen, view_rows(centers), np.arange(len(centers)))
     cost, plans = 0.0, []
     for first, stop in pairwise(sorted({round(edge * cohorts) for edge in CLASS_EDGES})):
         own_panels = slice_panels(panels, slice(first * found.span, stop * found.span))
         own_findings = found.part(slice(first, stop))
-        share, sketches = trials.cheapest(own_panels, own_findings)
+        share, sketches = trials.cheapest(_trial_survey(team, own_panels, table, own_findings))
         cost += share * (stop - first) / cohorts
         plans.append(Plan(own_panels, sketches, own_findings))
     return plans if cost < WORTHWHILE else []

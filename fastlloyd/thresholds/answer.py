@@ -22,3 +22,9 @@ UNASKED_VALUES = 1 << 20
 LONGEST_LINE = 1 << 26
 #: d. Up to here codebooks start from random rows, so that many can train together.
 NARROW_CODEBOOK = 24
+#: Pairs x (d + PAIR_COLUMNS). Up to here ``probes="auto"`` compares every pair, in some seconds.
+EXACT_SEARCH, PAIR_COLUMNS = 1 << 44, 128
+#: k. So it does up to here, where the probed clusters would hold too many of the rows to save time.
+FEW_CLUSTERS = 128
+#: Otherwise a row probes this many clusters, which miss under 0.5% of the duplicates at 0.9.
+AUTO_PROBES = 4

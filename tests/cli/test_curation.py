@@ -52,6 +52,69 @@ def test_dedupe(cli, shards, form, name):
     assert "--force" in cli(command, expect=3).errors
 
 
+@pytest.mark.parametrize("name", ["key", "row"])
+def test_a_batch_against_a_corpus(cli, shards, name):
+    command = "dedupe model shards/10.parquet --threshold 0.999 --drop-missing --out o --against"
+    ran = cli(f"{command} shards/1.parquet" + " --id-column key" * (name == "key"))
+    found = pd.read_parquet("o/representatives.parquet")
+    expected, similar = fastlloyd.near_duplicates(
+        X[29:], FIT, 0.999, against=X[:29], return_similarity=True
+    )
+    assert (ran.json["probes"], ran.json["against"]["rows"], len(found)) == ("all", 29, 61)
+    assert found.in_corpus.tolist() == (expected >= 61).tolist() and 10 < found.in_corpus.sum() < 50
+    np.testing.assert_array_equal(found.similarity, similar)
+    rows = np.r_[np.arange(30, 91), WHOLE[:29]][expected]
+    numbers = (rows + np.where(found.in_corpus, 1, -29)).tolist()
+    assert found.representative.tolist() == (TABLE.key[rows].tolist() if name == "key" else numbers)
+    assert name == "row" or found.representative_row.tolist() == numbers
+    assert "is in --against too" in cli(f"{command} shards --force", expect=2).errors
+
+
+def test_a_corpus_of_another_kind(cli, shards):
+    np.save("old.npy", X[:29])
+    np.save("new.npy", X[29:])
+    expected = fastlloyd.near_duplicates(X[29:], FIT, 0.999, against=X[:29])
+    cli("dedupe model new.npy --threshold 0.999 --against old.npy --out a")
+    np.testing.assert_array_equal(np.load("a/representatives.npy"), expected)
+    assert (np.load("a/similarities.npy") >= 0.999).all()
+    cli(
+        "dedupe model shards/10.parquet --id-column key --threshold 0.999 --against old.npy --out t"
+    )
+    names = np.array([*TABLE.key[30:], *map(str, range(29))])
+    assert pd.read_parquet("t/representatives.parquet").representative.tolist() == list(
+        names[expected]
+    )
+
+
+def test_the_kept_rows_are_written_as_shards(cli, shards):
+    command = "dedupe model shards --threshold 0.999 --drop-missing --out o --write"
+    cli(command)
+    assert [path.name for path in sorted(Path("o/kept").iterdir())] == [
+        "kept-00000.parquet",
+        "kept-00002.parquet",
+    ]
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("o/kept"), TABLE.loc[WHOLE[~DUPLICATE]].reset_index(drop=True)
+    )
+    assert cli("dedupe model o/kept --threshold 0.999 --out p").json["duplicates"] == 0
+    np.save("a.npy", X)
+    cli("dedupe model a.npy --threshold 0.999 --probes 3 --force --out o --write")
+    assert [path.name for path in Path("o/kept").iterdir()] == ["kept-00000.npy"]
+    np.testing.assert_array_equal(np.load("o/kept/kept-00000.npy"), X[~DUPLICATE], strict=True)
+    assert (
+        "already holds"
+        in cli("dedupe model a.npy --threshold 1 --out q --write o/kept", expect=3).errors
+    )
+
+
+def test_kept_text_stays_text(cli):
+    Path("t.csv").write_text("id,a,b,note\n007,1,0,=1+1\n\n008,2,0,x\n009,0,1.50,-3\n")
+    cli("fit t.csv -k 2 --id-column id --columns a,b --no-standardize --out model")
+    cli("dedupe model t.csv --threshold 1 --out o --write elsewhere")
+    lines = Path("elsewhere/kept-00000.csv").read_text().split()
+    assert lines == ["id,a,b,note", "007,1,0,'=1+1", "009,0,1.50,-3"]
+
+
 def test_a_sample_names_its_files_and_keeps_columns(cli, shards):
     command = "sample model shards --drop-missing --keep-columns text,vector --force --out o -n"
     for more, options in {
@@ -147,7 +210,7 @@ def test_a_column_that_only_the_report_reads_cannot_lose_the_fit(cli):
 
 def test_shards_are_never_in_memory_together(cli, monkeypatch):
     Path("shards").mkdir()
-    for shard in range(24):
+    for shard in range(40):
         vectors = RANDOM.standard_normal(250 * 512, np.float32)
         table = pa.table({"vector": pa.FixedSizeListArray.from_arrays(vectors, 512)})
         pq.write_table(table, f"shards/{shard}.parquet", use_dictionary=False)
@@ -157,7 +220,7 @@ def test_shards_are_never_in_memory_together(cli, monkeypatch):
     monkeypatch.setattr("fastlloyd.curation.near_duplicates.available_memory", lambda: 4 << 20)
     command = "-n 50 --threshold 0.2 --keep-columns vector --threads 1 --force --out o"
     peak = peak_bytes(lambda: cli(f"sample model shards {command}"))
-    assert peak < 24 * vectors.nbytes / 2
+    assert peak < 40 * vectors.nbytes / 2
 
 
 def test_reading_from_python(shards):

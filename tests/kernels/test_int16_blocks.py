@@ -3,7 +3,7 @@
 import numpy as np
 import oracle
 import pytest
-from support import AWKWARD, awkward, blobs, run_python
+from support import AWKWARD, awkward, blobs, run_python, sketch_centers
 from test_machines import settings_for
 from test_margins import TEAM, bounds_of, coded_for, dense, row_codes
 from test_sketches import levels_of
@@ -15,7 +15,7 @@ from fastlloyd.kernels.screening.screen import (
     make_screen,
     with_int16_blocks,
 )
-from fastlloyd.kernels.screening.sketch import make_sketcher, sketch_centers
+from fastlloyd.kernels.screening.sketch import make_sketcher
 from fastlloyd.kernels.screening.survey import labels_only, survey
 from fastlloyd.kernels.simd.target import LANES, SHORT_SUMS
 from fastlloyd.kernels.simd.tile import ERROR

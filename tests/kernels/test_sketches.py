@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pytest
 from numba import njit
-from support import AWKWARD, assert_same, awkward, blobs
+from support import AWKWARD, assert_same, awkward, blobs, sketch_centers
 from threadpoolctl import threadpool_limits
 
 import fastlloyd
@@ -18,7 +18,7 @@ from fastlloyd.kernels.screening.gaps import ANCHORED_QUANTA, MOST_QUANTA
 from fastlloyd.kernels.screening.panels import make_arena, make_panels, open_panel, workspace
 from fastlloyd.kernels.screening.screen import NO_COLUMNS, make_screen
 from fastlloyd.kernels.screening.sieve import Sieve, forget_gaps, sift, sifted_gaps
-from fastlloyd.kernels.screening.sketch import make_sketcher, sketch_centers, sketch_panel
+from fastlloyd.kernels.screening.sketch import make_sketcher, sketch_panel, sketch_rows
 from fastlloyd.kernels.screening.survey import labels_only
 from fastlloyd.kernels.simd.memory import at, store
 from fastlloyd.kernels.simd.target import BYTE_DOT, CENTER_LEVELS, LANES, ROW_BIAS, SHORT_SUMS, STEP
@@ -241,7 +241,7 @@ def always_sketch(monkeypatch):
     monkeypatch.setattr(sketching, "SHARES", (0.4,))
     made = []
     monkeypatch.setattr(
-        sketching, "sketch_centers", lambda *args: made.append(args) or sketch_centers(*args)
+        sketching, "sketch_rows", lambda *args: made.append(args) or sketch_rows(*args)
     )
     return made
 

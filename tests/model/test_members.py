@@ -129,8 +129,6 @@ def test_other_rows_than_the_results_are_refused():
     ):
         with pytest.raises(ValueError, match=message):
             RESULT.profile(rows)
-        with pytest.raises(ValueError, match=message):
-            fastlloyd.near_duplicates(rows, RESULT, 0.9)
     assert RESULT.profile(X.astype(np.float32)).sizes.sum() == 300
 
 

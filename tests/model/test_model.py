@@ -13,6 +13,7 @@ import fastlloyd
 from fastlloyd import plots
 from fastlloyd.cli import main
 from fastlloyd.model import archive
+from fastlloyd.seeding.uniform import draw_sample
 
 X = blobs(300, 3) * [1, 100, 0.01]
 TABLE = pd.DataFrame(X, columns=list("abc"))
@@ -145,12 +146,15 @@ def test_a_hierarchy_reports_on_embeddings_with_the_topics_first(tmp_path):
         tree.profile(rows[::-1])
 
 
-def test_a_hierarchy_trains_on_the_sample_that_kmeans_does():
+def test_a_hierarchy_trains_on_a_sample_and_labels_all_rows():
     options = {"train_size": 0.5, "random_state": 0}
     tree = fastlloyd.hierarchy(X, 20, **options)
-    start = fastlloyd.kmeans(X, 20, init="hierarchical", max_iter=0, **options)
-    np.testing.assert_array_equal(tree.centers, start.centers)
-    np.testing.assert_array_equal(tree.labels, start.labels)
+    random = np.random.RandomState(0)
+    sample = X[draw_sample(len(X), len(X) // 2, random)]
+    np.testing.assert_array_equal(
+        tree.centers, fastlloyd.hierarchy(sample, 20, random_state=random).centers
+    )
+    np.testing.assert_array_equal(tree.labels, tree.predict(X))
     assert fastlloyd.hierarchy(X, 20, size_max=15, **options).sizes.tolist() == [15] * 20
 
 

@@ -57,7 +57,7 @@ def group_by(
     for cursor in counts:
         cursor[:], places = places, places + cursor
     team.run(_count_or_place, tasks, 6 * n, size, keys, cursors, order)
-    order[n:] = order[n - 1]
+    order[n:] = order[n - 1 : n]
     return order, starts
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...arrays import D1, D2, D3, Array, Float32, Float64, aligned, ceil_div, round_up
+from ...arrays import D1, D2, D3, Array, Float32, Float64, Int32, aligned, ceil_div, round_up
 from ..exact.measure import row_buffers
 from ..exact.rows import (
     FLOAT32,
@@ -13,6 +13,7 @@ from ..exact.rows import (
     Rows,
     distance,
     expect_buffers,
+    prefetch_row,
     read_row,
     row_address,
 )
@@ -49,6 +50,7 @@ from .screen import (
 
 #: Rounding the 32 values of half an int16 block adds at most sqrt(32) / 2 steps to their length.
 ROUNDING_STEPS = 3
+_LISTED = 256  # rows in a task
 
 
 @inlined
@@ -332,6 +334,33 @@ def _find_worst(errors: Float32[D2], worst: Float32[D1]) -> None:
         most = maximum(most, load(errors, first, 16))
     for column in range(2):
         worst[column] = greatest(where(lane_numbers(16) & 1 == column, most, 0))
+
+
+@parallel
+def _code_listed(
+    task: int,
+    worker: int,
+    screen: Screen,
+    listed: tuple[Rows, Int32[D1]],
+    buffers: Float64[D3],
+    codes: Float32[D2],
+) -> None:
+    rows, positions = listed
+    expect((codes.shape == (len(positions), screen.words)) & (rows.d == screen.d))
+    expect_buffers(buffers, worker, 1, rows.d)
+    x = at(buffers[worker], 0)
+    for place in range(task * _LISTED, min(task * _LISTED + _LISTED, len(positions))):
+        prefetch_row(rows, positions[min(place + 4, len(positions) - 1)])
+        read_row(rows, positions[place], x)
+        encode_center(screen, x, at(codes[place], 0))
+
+
+def code_as_centers(team: Team, screen: Screen, rows: Rows, positions: Array) -> CenterTable:
+    """A table with nothing but the codes of some rows."""
+    codes, none = aligned((len(positions), screen.words), np.float32), np.empty(0, np.float32)
+    args = screen, (rows, positions), row_buffers(team, rows.d), codes
+    team.run(_code_listed, ceil_div(len(codes), _LISTED), len(codes) * (2 * rows.d + 50), *args)
+    return CenterTable(np.empty((0, rows.d)), codes, codes[:0], none, none)
 
 
 class CodedCenters:

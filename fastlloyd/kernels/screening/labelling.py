@@ -46,7 +46,7 @@ def _winning_radius(
 
 
 @inlined
-def _as_mask(lanes: int) -> Lanes:
+def as_mask(lanes: int) -> Lanes:
     return (splat(np.int32(lanes), LANES) >> lane_numbers(LANES) & 1) == 1
 
 
@@ -101,7 +101,7 @@ def choose_winners(work: Work, near: int, labels: Pointer) -> int:
     winners, seen, contested = splat(np.int32(0), LANES), 0, 0
     for slot in range(near):
         lanes = work.rival_lanes[slot]
-        winners = where(_as_mask(lanes), work.rivals[slot], winners)
+        winners = where(as_mask(lanes), work.rivals[slot], winners)
         contested |= seen & lanes
         seen |= lanes
     store(labels, 0, winners)
@@ -129,7 +129,7 @@ def label_panel(
     if work.waiting[CONTESTED]:
         settle_near_calls(panels, table, work)
     radius = _winning_radius(panels.screen, table, panel, work, near)
-    before, unsettled = load(labels, 0, LANES), _as_mask(~settled)
+    before, unsettled = load(labels, 0, LANES), as_mask(~settled)
     for slot in range(near):
         limit = radius + work.near_errors[slot]
         possible = load(work.near_scores, slot * LANES, LANES) <= limit * limit

@@ -23,7 +23,7 @@ CHUNK = 128
 SCREENED, EXACT, BOXED, SKETCHED = range(4)
 #: Of the panel whose near calls wait: how many rivals, which lanes, and its labels' address.
 RIVALS, CONTESTED, DESTINATION = range(3)
-_NO_CODES = np.empty((0, 0), np.float32)
+NO_CODES = np.empty((0, 0), np.float32)
 
 
 class Panels(NamedTuple):
@@ -242,7 +242,7 @@ def make_panels(
 ) -> Panels:
     count = panel_count(len(order) or rows.n) if stored else 0
     codes = aligned((count, screen.words * LANES), np.float32)
-    panels = Panels(rows, screen, order, codes, _NO_CODES)
+    panels = Panels(rows, screen, order, codes, NO_CODES)
     if stored:
         work = panel_tasks(team, count, LANES * (rows.d + 30))
         team.run(_store_panels, *work, panels, make_arena(team, screen, 0))

@@ -17,7 +17,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ...arrays import D1, D2, D3, Array, Float32, Float64, Int32, Shaped, aligned, round_up
-from ..exact.rows import view_rows
+from ..exact.rows import Rows
 from ..runtime.compiler import expect, helper, parallel
 from ..runtime.limits import serial_blas
 from ..runtime.threads import Team
@@ -154,6 +154,21 @@ class Sketches(NamedTuple):
     errors: Float32[D1]
 
 
+NO_SKETCHES = Sketches(
+    Sketcher(
+        np.empty((0, 0), np.int32),
+        np.empty(0, np.int32),
+        np.empty(0, np.float32),
+        np.empty(0),
+        0.0,
+        0,
+    ),
+    np.empty((0, 0, 0), CENTER_LANE),
+    np.empty(0, CENTER_LANE),
+    np.empty(0, np.float32),
+)
+
+
 @parallel
 def _sketch_centers(
     task: int,
@@ -179,10 +194,13 @@ def _sketch_centers(
         store(out.errors, p * LANES, error)
 
 
-def sketch_centers(team: Team, sketcher: Sketcher, screen: Screen, centers: Array) -> Sketches:
-    padded = round_up(len(centers), SIFTED)
-    order = np.minimum(np.arange(padded, dtype=np.int32), len(centers) - 1)
-    panels, count = make_panels(team, view_rows(centers), screen, order), padded // LANES
+def sketch_rows(
+    team: Team, sketcher: Sketcher, screen: Screen, rows: Rows, positions: Array
+) -> Sketches:
+    """Some rows, in the place of centres."""
+    padded = round_up(len(positions), SIFTED)
+    order = np.pad(positions.astype(np.int32), (0, padded - len(positions)), "edge")
+    panels, count = make_panels(team, rows, screen, order), padded // LANES
     out = Sketches(
         sketcher,
         aligned((padded // BUNDLE, sketcher.size // LANE_BYTES, BUNDLE), CENTER_LANE),
