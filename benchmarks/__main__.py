@@ -20,6 +20,7 @@ from . import (
     scale,
     serving,
     threads,
+    tight,
     work,
 )
 
@@ -56,6 +57,7 @@ PARTS = {
     "batched": codebooks.batched,
     "quantizers": codebooks.quantizers,
     "equal-sizes": bounded.equal_sizes,
+    "tight-limits": tight.tight_limits,
     "size-max": bounded.at_scale,
     "size-max-index": bounded.in_an_index,
     "trim": bounded.with_noise,

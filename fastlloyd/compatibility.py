@@ -11,15 +11,15 @@ CUDA = "device='cuda'"
 
 _ELSEWHERE = DASK, GPU_ARRAY, CUDA  # the rows are not in this process's memory
 _NOT_A_HOST_ARRAY = SPARSE, DASK, GPU_ARRAY
-LIMITS = "size_min", "size_max"
+_BY_SIZE, _BY_WEIGHT = ("size_min", "size_max"), ("weight_min", "weight_max")
+LIMITS = *_BY_SIZE, *_BY_WEIGHT
 #: Options of Lloyd's iteration, which mini-batch k-means does not have.
 FULL_FIT_ONLY = (
     "algorithm",
     "empty",
     "train_size",
     "refine",
-    "size_min",
-    "size_max",
+    *LIMITS,
     "trim",
     "n_local_trials",
     "verify",
@@ -33,13 +33,13 @@ CONFLICTS: dict[str, tuple[str, ...]] = {
     "init as a function": (DASK,),
     "verify": (DASK,),
     "standardize": (SPARSE, GPU_ARRAY),
-    "size_min": _ELSEWHERE,
-    "size_max": _ELSEWHERE,
-    "trim": (*_ELSEWHERE, "size_min", "size_max"),
+    **dict.fromkeys(_BY_SIZE, _ELSEWHERE),
+    **dict.fromkeys(_BY_WEIGHT, (*_ELSEWHERE, *_BY_SIZE)),
+    "trim": _ELSEWHERE,
     "batch_size": (*_ELSEWHERE, *FULL_FIT_ONLY),
     "hierarchy": (SPARSE,),
     "hierarchy with size_max": (SPARSE, *_ELSEWHERE),
-    "choose_k": (DASK, GPU_ARRAY, "size_min", "size_max", "trim", "centres as init"),
+    "choose_k": (DASK, GPU_ARRAY, *LIMITS, "trim", "centres as init"),
     "near_duplicates": _NOT_A_HOST_ARRAY,
     "faiss.build": _NOT_A_HOST_ARRAY,
     "kmeans_batched": _NOT_A_HOST_ARRAY,

@@ -16,8 +16,8 @@ import numpy as np
 from .algorithms import ALGORITHMS
 from .backends import DEVICES, METRICS
 from .compatibility import FULL_FIT_ONLY, refuse_conflicts
+from .constraints.limits import Limit, Limits
 from .constraints.partition import Steering
-from .constraints.sizes import SizeLimits
 from .data.checks import as_choice, as_count
 from .loop.iterate import Rules
 from .randomness import RandomStateLike
@@ -74,12 +74,29 @@ def _as_count_or_auto(value: Any, name: str) -> int | str:
     return as_choice(value, name, ["auto"]) if isinstance(value, str) else as_count(value, name)
 
 
-def _as_tolerance(value: Any, name: str) -> float:
+def _as_not_negative(value: Any, name: str) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be finite and not negative, not {value}")
     return float(value)
+
+
+def _as_positive(value: Any, name: str) -> float:
+    if not (number := _as_not_negative(value, name)):
+        raise ValueError(f"{name} must be above 0")
+    return number
+
+
+def _for_each_cluster(check: Check) -> Check:
+    """None, one value for all, or a list."""
+
+    def check_all(value: Any, name: str) -> Any:
+        if np.ndim(value) != 1:
+            return check(value, name)
+        return [check(own, f"each {name}") for own in np.asarray(value).tolist()]
+
+    return _or_none(check_all)
 
 
 def _as_trim(value: Any, name: str) -> float:
@@ -110,14 +127,17 @@ class Options:
     init: Any = _option("auto", _as_init)
     n_init: CountOrAuto = _option("auto", _as_count_or_auto)
     max_iter: int = _option(300, partial(as_count, least=0))
-    tol: float = _option(None, _or_none(_as_tolerance))  # None gives the default of its kind of fit
+    #: None gives the default of its kind of fit.
+    tol: float = _option(None, _or_none(_as_not_negative))
     random_state: RandomStateLike = _option(None, _checked_on_use)
     algorithm: Algorithm = _option("auto", _one_of("auto", *ALGORITHMS))
     metric: Metric = _option("euclidean", _one_of(*METRICS))
     empty: Empty = _option("relocate", _one_of(*get_args(Empty)))
     refine: bool = _option(False, _as_flag)
-    size_min: int | None = _option(None, _or_none(partial(as_count, least=0)))
-    size_max: int | None = _option(None, _or_none(as_count))
+    size_min: Limit = _option(None, _for_each_cluster(partial(as_count, least=0)))
+    size_max: Limit = _option(None, _for_each_cluster(as_count))
+    weight_min: Limit = _option(None, _for_each_cluster(_as_not_negative))
+    weight_max: Limit = _option(None, _for_each_cluster(_as_positive))
     trim: float = _option(0.0, _as_trim)
     train_size: int | float | None = _option(None, _or_none(as_count_or_share))
     n_local_trials: int | None = _option(None, _or_none(as_count))
@@ -136,8 +156,8 @@ class Options:
             value = option.metadata["check"](getattr(self, option.name), option.name)
             object.__setattr__(self, option.name, value)
         self.refuse_conflicts()
-        if self.size_min and self.size_max and self.size_min > self.size_max:
-            raise ValueError(f"size_min={self.size_min} is more than size_max={self.size_max}")
+        if self.limits:
+            self.limits.check_order()
         if self.tol is None:
             object.__setattr__(self, "tol", 0.0 if self.batch_size else LLOYD_TOLERANCE)
         if self.batch_size:
@@ -179,14 +199,26 @@ class Options:
         return auto if by_luck else 1
 
     @property
+    def limits(self) -> Limits | None:
+        for least, most, by_weight in (
+            (self.size_min, self.size_max, False),
+            (self.weight_min, self.weight_max, True),
+        ):
+            if least not in (None, 0) or most is not None:
+                return Limits(least, most, by_weight)
+        return None
+
+    @property
     def steering(self) -> Steering | None:
-        if self.size_min or self.size_max:
-            return Steering(SizeLimits(self.size_min or 0, self.size_max))
-        return Steering(trim=self.trim) if self.trim else None
+        return Steering(self.limits, self.trim) if self.limits or self.trim else None
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.max_iter, self.tol, self.empty == "relocate", self.track_inertia)
+        may_cycle = bool(self.steering and self.steering.may_cycle)
+        tracked = self.track_inertia or may_cycle
+        return Rules(
+            self.max_iter, self.tol, self.empty == "relocate", tracked, may_cycle=may_cycle
+        )
 
     def settings(self, **resolved: Any) -> dict[str, Any]:
         """The keywords of ``kmeans`` that repeat a fit, given what the fit has ``resolved``."""

@@ -21,9 +21,9 @@ from fastlloyd.kernels.simd import memory, target
 #: It changes only if the contract's arithmetic does.
 EXPECTED = "3f9f372ca95cbee64d443a05c1e77901101d9e1503bb8de7ae164537e1569a02"
 #: The same for the rules of a hierarchy, refining by swaps, standardizing, spill and duplicates.
-EXPECTED_TREES = "6bc60b9a52e9dc2feb55ae0ad927e935e2250b31270da5cfa038788f9e232270"
-#: The same for size limits, trimming, and a start with too few centres.
-EXPECTED_STEERED = "50772421d3da03e56e0820de99d87450f81304b49908e675ecbc1d494a1b928e"
+EXPECTED_TREES = "244658e9d70110859799cefd3a10070aefa7498281b4c0c33ab2eae0e9f783ec"
+#: The same for limits, trimming, and a start with too few centres.
+EXPECTED_STEERED = "4ddfdb0e7a7468db7ff409f4519b1a0fe18d8e4b52aa3c79d9ab32fb7967e9ae"
 
 
 @njit(fastmath=True)
@@ -96,6 +96,8 @@ def digest_of_steered(threads):
             fastlloyd.kmeans(X, 16, size_min=125, size_max=125, **options),
             fastlloyd.kmeans(X, 16, size_max=130, init=X[:5], **weighted),
             fastlloyd.hierarchy(X, 80, size_max=27, **options),
+            fastlloyd.kmeans(X, 16, weight_min=70, weight_max=[76, 80] * 8, **weighted),
+            fastlloyd.kmeans(X, 16, size_min=110, trim=0.05, **options),
             trimmed := fastlloyd.kmeans(X, 16, trim=0.05, **weighted),
         )
         arrays += [trimmed.outliers, *(fit.centers for fit in fits), *(fit.labels for fit in fits)]

@@ -16,10 +16,12 @@ from ..files.dataset import Dataset
 from ..files.folders import LABELS
 from ..loading import load_model
 from ..model.base import Model
+from ..model.prediction import limits_among
 from .console import Answer, say
-from .inputs import open_data
+from .flags import FLAGS, check_weight_flags
+from .inputs import files_read, open_data
 from .publish import OutputError, staged
-from .results import model_file, write_labels
+from .results import loads_of, model_file, write_labels
 
 #: The options of labelling.
 OPTIONS = *LIMITS, "device", "n_threads"
@@ -38,16 +40,19 @@ def labelled(
     """The files' rows with the model's labels, and the stage for the ``outputs``."""
     model = load_model(path := model_file(args.model))
     settings = getattr(model, "settings", {})
-    limited = settings.get("size_min") or settings.get("size_max")
-    if limited and args.size_min is None and args.size_max is None:
-        say("Rows take their nearest centres: the fit's --size-min and --size-max are not kept")
+    check_weight_flags(args)
+    kept = [FLAGS[name][0] for name in LIMITS if settings.get(name)]
+    if kept and not limits_among(vars(args)):
+        say(f"Rows take their nearest centres, whatever the fit's {' and '.join(kept)}")
     with (
-        staged(args.out, outputs, [path, *args.files], args.force) as stage,
+        staged(args.out, outputs, [path, *files_read(args)], args.force) as stage,
         open_data(args, stage, model, fitting=False, spherical=spherical) as data,
     ):
         if data.X.shape[0]:
             how = {name: getattr(args, name) for name in OPTIONS}
-            result = model.assign(data.X, progress=sys.stderr.isatty(), **how)
+            result = model.assign(
+                data.X, sample_weight=data.weights, progress=sys.stderr.isatty(), **how
+            )
         else:  # every row was dropped
             result = replace(
                 model._without_rows(), labels=np.empty(0, np.int32), distances=np.empty(0)
@@ -59,10 +64,10 @@ def run(args: Namespace) -> Answer:
     """Label new rows with a saved model. A table's columns are matched by name."""
     if (args.out / "settings.json").exists():
         raise OutputError(f"{args.out} holds the results of a fit: choose another --out")
-    if args.spill and any(getattr(args, name) is not None for name in LIMITS):
+    if args.spill and limits_among(vars(args)):
         raise UnsupportedError("--spill does not work with limits: it starts from the nearest")
     with labelled(args, LABELS) as (data, result, stage):
         how = {"n_threads": args.n_threads, "device": args.device}
         write_labels(result, data, args, stage, result.spill(data.X, **how) if args.spill else None)
-    summary = {**data._describe(), "sizes": result.sizes.tolist()}
+    summary = {**data._describe(), **loads_of(result)}
     return summary, f"{summary['rows']:,} rows labelled. Results are in {args.out}"

@@ -4,16 +4,17 @@ import math
 from argparse import Namespace
 from contextlib import nullcontext
 
+from ..compatibility import LIMITS
 from ..files.folders import CHECKPOINT, FIT_RESULTS
 from ..selection.choose_k import choose_k
 from .console import Answer, say
 from .flags import FLAGS, options_of
-from .inputs import inputs_of, open_data
+from .inputs import files_read, inputs_of, open_data
 from .publish import staged
 from .results import write_results
 
-#: A start from a file and size limits suit one k, and the criteria need full, local fits.
-_NOT_TAKEN = "init", "size_min", "size_max", "trim", "batch_size", "device"
+#: A start from a file and limits suit one k, and the criteria need full, local fits.
+_NOT_TAKEN = "init", *LIMITS, "trim", "batch_size", "device"
 OPTIONS = [name for name in FLAGS if name not in _NOT_TAKEN]
 
 
@@ -22,10 +23,11 @@ def run(args: Namespace) -> Answer:
     options = options_of(args)
     keywords = {name: getattr(options, name) for name in (*OPTIONS, "progress")}
     del keywords["standardize"]  # done once, for all of the fits
-    sources = [*args.files, *filter(None, [args.weights])]
     names = CHECKPOINT, *FIT_RESULTS
     with (
-        staged(args.out, names, sources, args.force) if args.out else nullcontext() as stage,
+        staged(args.out, names, files_read(args), args.force)
+        if args.out
+        else nullcontext() as stage,
         open_data(args, stage) as data,
     ):
         inputs = inputs_of(data, args, stage)

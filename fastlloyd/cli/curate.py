@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,7 @@ def _search(
     scope = "Every pair of rows was compared"
     if probes:
         scope = f"Rows were compared if they share one of their {probes} nearest of {k:,} clusters"
+    scope += f", with the {old:,} rows of the corpus" * bool(corpus)
     scope += "; --probes all misses none." if probes else "."
     how = {"against": corpus.X if corpus else None, "n_threads": args.n_threads}
     found = near_duplicates(
@@ -62,7 +63,8 @@ def _read_corpus(args: Namespace, model: Model, scratch: Path) -> Dataset | None
         raise ValueError(
             f"{min(both)} is in --against too, so each of its rows would be a duplicate"
         )
-    own = {"files": files, "notes": notes, "keep_columns": None, "labels_format": None}
+    own: dict[str, Any] = {"files": files, "notes": notes}
+    own |= dict.fromkeys(("keep_columns", "labels_format", "weights", "weight_column"))
     own["id_column"] = args.id_column if are_tables(files) else None
     with open_data(
         Namespace(**vars(args) | own), scratch, model, fitting=False, spherical=True

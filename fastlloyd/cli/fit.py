@@ -20,7 +20,7 @@ from ..options import INITS, Options
 from ..thresholds.answer import UNASKED_VALUES
 from .console import Answer, say
 from .flags import options_of
-from .inputs import inputs_of, open_data
+from .inputs import files_read, inputs_of, open_data
 from .publish import staged
 from .results import model_file, write_results
 from .resuming import open_checkpoint
@@ -70,10 +70,10 @@ def _check_limits(options: Options, data: Dataset) -> None:
     if data.weights is None or not (options.size_min or options.size_max):
         return
     for flag, limit in (("--size-min", options.size_min), ("--size-max", options.size_max)):
-        if (limit or 0) > data.X.shape[0]:
+        if (most := np.max(limit or 0)) > data.X.shape[0]:
             raise ValueError(
-                f"{flag} counts rows, not weight, and {limit:,} is more than all "
-                f"{data.X.shape[0]:,} of them: give a number of rows"
+                f"{flag} counts rows, not weight, and {most:,} is more than all "
+                f"{data.X.shape[0]:,} of them: use {flag.replace('size', 'weight')} for weight"
             )
     say("The size limits count rows, not weight.")
 
@@ -89,7 +89,7 @@ def run(args: Namespace) -> Answer:
         raise UnsupportedError(
             "--mini-batch cannot be combined with --scheduler, --workers or --resume"
         )
-    sources = [*args.files, *filter(None, (start, args.weights))]
+    sources = [*files_read(args), *filter(None, [start])]
     with (
         staged(args.out, (CHECKPOINT, *FIT_RESULTS), sources, args.force or resuming) as stage,
         open_data(args, stage, model) as data,

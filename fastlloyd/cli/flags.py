@@ -1,8 +1,9 @@
 """The flags of the options in ``options.py``, which holds their defaults and checks."""
 
 import argparse
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..algorithms import ALGORITHMS
@@ -18,6 +19,18 @@ def positive(text: str) -> int:
 
 def _rows_or_share(text: str) -> int | float:
     return int(text) if text.isdecimal() else float(text)
+
+
+def _one_or_each(kind: Callable[[str], Any]) -> dict[str, Any]:
+    """For a limit: one number, or a number for each cluster."""
+
+    def limit(text: str) -> Any:
+        parts = text.split(",")
+        if any(re.fullmatch(r"0\d\d", part) for part in parts[1:]):
+            raise argparse.ArgumentTypeError(f"write {text!r} without separators of thousands")
+        return list(map(kind, parts)) if len(parts) > 1 else kind(text)
+
+    return {"type": limit, "metavar": "N[,N...]"}
 
 
 def _flag(flag: str, purpose: str, **details: Any) -> tuple[str, dict[str, Any]]:
@@ -68,8 +81,12 @@ FLAGS = {
         metavar="N",
     ),
     "refine": _flag("--refine", "search for a better optimum; on if the data is small", **_SWITCH),
-    "size_min": _flag("--size-min", "the fewest rows in a cluster", type=int, metavar="N"),
-    "size_max": _flag("--size-max", "the most rows in a cluster", **_COUNT),
+    "size_min": _flag(
+        "--size-min", "the fewest rows in a cluster, or in each", **_one_or_each(int)
+    ),
+    "size_max": _flag("--size-max", "the most rows", **_one_or_each(positive)),
+    "weight_min": _flag("--weight-min", "the least total weight", **_one_or_each(float)),
+    "weight_max": _flag("--weight-max", "the greatest total weight", **_one_or_each(float)),
     "trim": _flag(
         "--trim", "leave out this share of far-off rows, such as 0.01", type=float, metavar="SHARE"
     ),
@@ -103,8 +120,16 @@ def add_flags(parser: argparse.ArgumentParser, names: Iterable[str], **defaults:
     return group
 
 
+def check_weight_flags(args: argparse.Namespace) -> None:
+    """Without weights, a limit by weight would silently count rows."""
+    for name in "weight_min", "weight_max":
+        if getattr(args, name, None) is not None and not (args.weights or args.weight_column):
+            raise ValueError(f"{FLAGS[name][0]} needs --weight-column or --weights")
+
+
 def options_of(args: argparse.Namespace) -> Options:
     """Checked before any data is read. A start that is a file is put in later."""
+    check_weight_flags(args)
     init = args.init if getattr(args, "init", None) in INITS else Options.init
     metric = args.metric or Options.metric
     return Options.among(vars(args), init=init, metric=metric, progress=sys.stderr.isatty())

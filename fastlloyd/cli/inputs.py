@@ -61,6 +61,10 @@ def _connect(args: Namespace) -> Iterator[bool]:
         yield True
 
 
+def files_read(args: Namespace) -> list[Path]:
+    return [*args.files, *filter(None, [args.weights])]
+
+
 def _check_writing(args: Namespace, data: Dataset) -> None:
     """Before the work, which a fault found in writing would waste."""
     shown = getattr(args, "show_columns", None) or ()

@@ -85,6 +85,9 @@ def _add_input(parser: Any, fitting: bool = True, weighted: bool = True) -> None
         help="of text tables, such as cp1252 or utf-16 (default: utf-8)",
     )
     add("--key", metavar="NAME", help="the array to take from a .npz file")
+    if weighted:
+        add("--weights", type=Path, metavar="FILE", help="a .npy file with a weight for each row")
+        add("--weight-column", metavar="NAME", help="a column with a weight for each row")
     if not fitting:
         return
     add(
@@ -96,10 +99,6 @@ def _add_input(parser: Any, fitting: bool = True, weighted: bool = True) -> None
     add("--include", type=_names, metavar="A,B", help="columns to use too, despite any doubt")
     add("--exclude", type=_names, default=[], metavar="A,B", help="columns to leave out")
     add("--keep-totals", action="store_true", help="cluster a last row that looks like totals")
-    if not weighted:
-        return
-    add("--weights", type=Path, metavar="FILE", help="a .npy file with a weight for each row")
-    add("--weight-column", metavar="NAME", help="a column with a weight for each row")
 
 
 def _add_output(parser: Any, required: bool = True, report: bool = True) -> None:

@@ -21,22 +21,19 @@ Taken = Sequence[tuple[int, Outlier]]
 class CountedRows:
     """Unmerged rows. With ``afresh``, their sums start from nothing each time."""
 
-    def __init__(self, source: InMemory, k: int, trimmer: Trimmer | None, afresh: bool) -> None:
-        self._source, self._k, self._trimmer, self._afresh = source, k, trimmer, afresh
+    def __init__(self, source: InMemory, k: int, afresh: bool) -> None:
+        self._source, self._k, self._afresh = source, k, afresh
         self._totals: Totals = source.totals(k)
         self._followed = False
         self.labels: Array = np.empty(0, np.int32)
         self._counted = self.labels  # with LEFT_OUT
         self.left_out: Array = np.empty(0, np.int64)
 
-    def relabel(self, centers: Array, labels: Array) -> int:
+    def relabel(self, labels: Array, left_out: Array) -> int:
         """Returns how many rows now count elsewhere."""
-        before, counted = self._counted, labels
-        if self._trimmer:
-            self.left_out = self._trimmer.choose(self._source.own_distances(centers, labels))
-            counted = labels.copy()
-            counted[self.left_out] = LEFT_OUT
-        self.labels, self._counted, self._followed = labels, counted, False
+        before, counted = self._counted, labels.copy() if len(left_out) else labels
+        counted[left_out] = LEFT_OUT
+        self.labels, self._counted, self.left_out, self._followed = labels, counted, left_out, False
         return int(np.count_nonzero(counted != before)) if len(before) else len(counted)
 
     def _summed(self) -> Totals:

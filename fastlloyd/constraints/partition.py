@@ -1,97 +1,63 @@
-"""Runs in which a row need not count in its nearest cluster: with size limits, or trimmed.
+"""Runs in which a row need not count in its nearest cluster: with limits, or trimmed.
 
 Both look at all the rows at once, so those must be in this process. Copies of a row may be
 told apart, so duplicates stay merged only for trimming, which can count them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends import InMemory
-from ..backends.dense import DenseSource
-from ..backends.local import Labelling, LocalPartition
-from ..data.checks import RowError
-from ..kernels.screening.ordering import order_by_label
+from ..backends.local import LocalPartition
 from ..protocols import REFERENCE, Distances, Outlier, Source
+from .assignment import Assigner
 from .counting import CountedCopies, CountedRows
-from .sizes import Assigner, Problem, ScreenedSieve, Sieve, SizeLimits, TabledSieve
+from .limits import Limits
 from .trimming import Trimmer
-
-_TABLE_CELLS = 1 << 18
-#: A sample for prices takes one row in so many, if that leaves this many for each cluster.
-_STRIDE, _SAMPLED_EACH = 8, 12
 
 
 class Steering(NamedTuple):
-    """At most one of them is set."""
-
-    limits: SizeLimits | None = None
+    limits: Limits | None = None
     trim: float = 0.0
+
+    @property
+    def may_cycle(self) -> bool:
+        """Whether an iteration may raise the inertia, so that the labels need never settle."""
+        return bool(self.limits and (self.trim or self.limits.by_weight))
+
+    def _total(self, source: InMemory) -> int | float:
+        return source.total_weight() if self.limits and self.limits.by_weight else source.n
 
     def check(self, source: Source, k: int) -> InMemory:
         """The same source, once it is clear that its ``k`` clusters can be steered so."""
         assert isinstance(source, InMemory), "the table of conflicts refuses any other"
-        if self.limits:
-            self.limits.check(source.n, k)
-        if self.limits and source.n_with_weight < source.n:
-            row = int(np.argmin(source.weights.values))
-            raise RowError(
-                f"size_min and size_max take only rows with weight, but row {row} has "
-                "sample_weight 0 or, with metric='cosine', is empty: leave such rows out",
-                row,
-            )
+        if self.limits:  # the upper limits need not hold the rows that trimming will leave out
+            limits = self.limits._replace(most=None) if self.trim else self.limits
+            self.limits.arrays(k)
+            limits.check(self._total(source), k)
         return source
 
-    def for_sample(self, size: int, n: int) -> "Steering":
-        return self._replace(limits=self.limits and self.limits.for_sample(size, n))
+    def for_sample(self, sample: Source, everything: Source) -> "Steering":
+        assert isinstance(sample, InMemory) and isinstance(everything, InMemory)
+        totals = self._total(sample), self._total(everything)
+        return self._replace(limits=self.limits and self.limits.in_proportion(*totals))
 
-
-def _costs(source: InMemory, centers: Array, labels: Array) -> Array:
-    distances = source.own_distances(centers, labels)
-    return distances * source.weights.values if source.weighted else distances
-
-
-def _blocks_of_table(source: InMemory, centers: Array) -> Iterator[Array]:
-    step = max(1, _TABLE_CELLS // len(centers))
-    parts = [slice(first, min(first + step, source.n)) for first in range(0, source.n, step)]
-    return source.table_in_parts(centers, parts)
-
-
-def _sample_assigner(
-    limits: SizeLimits, source: DenseSource, order: Array, centers: Array
-) -> Assigner:
-    rows = np.sort(order[_STRIDE // 2 : source.n : _STRIDE])
-    return _assigner(limits.for_sample(len(rows), source.n), source.subset(rows), "auto", centers)
-
-
-def _assigner(limits: SizeLimits, source: InMemory, algorithm: str, centers: Array) -> Assigner:
-    nearest, sample = source.label(centers), None
-    sieve: Sieve
-    if (dense := source.dense) is None or algorithm in ("plain", REFERENCE):
-        sieve = TabledSieve(partial(_blocks_of_table, source), source.weights.values)
-    else:
-        order = order_by_label(dense.team, dense.original, nearest, centers, bisect=True)
-        sieve = ScreenedSieve(dense, centers, order)
-        if source.n >= _STRIDE * _SAMPLED_EACH * len(centers):
-            sample = cache(partial(_sample_assigner, limits, dense, order, centers.copy()))
-    weight = float(source.weights.values.mean()) if source.weighted else 1.0
-    problem = Problem(
-        source.team,
-        source.n,
-        limits,
-        sieve,
-        partial(_costs, source),
-        typical_cost=float(_costs(source, centers, nearest).mean()) or weight * source.magnitude**2,
-        mean_weight=weight,
-        weight_exponent=source.weights.exponent,
-        sample=sample,
-    )
-    return Assigner(problem, centers)
+    def arrange(self, source: Source, centers: Array) -> Array:
+        """Centres in the order that gives the greatest limits to those with most near them."""
+        if not (self.limits and self.limits.differ):
+            return centers
+        assert isinstance(source, InMemory)
+        k, (least, most) = len(centers), self.limits.arrays(len(centers))
+        weights = source.weights.values if self.limits.by_weight and source.weighted else None
+        arranged = np.empty_like(centers)
+        loads = np.bincount(source.label(centers), weights, k)
+        arranged[np.lexsort((least, most))] = centers[np.argsort(loads, kind="stable")]
+        return arranged
 
 
 class SteeredPartition(LocalPartition):
@@ -102,28 +68,40 @@ class SteeredPartition(LocalPartition):
             source.dense.end_hierarchy()
         self._rows, afresh, k = source.unmerged(), algorithm == REFERENCE, len(centers)
         super().__init__(self._rows, k)
-        searched, weights = self._rows if afresh or not how.trim else source, source.weights.values
-        self._label: Labelling
-        if how.limits:
-            self._label = _assigner(how.limits, searched, algorithm, centers).label
-        else:
-            self._label = searched.labelling(algorithm, centers)
+        merges = how.trim and not (afresh or how.limits)
+        searched, weights = source if merges else self._rows, source.weights.values
+        self._nearest = searched.labelling(algorithm, centers) if how.trim else None
+        self._assigner = how.limits and Assigner(
+            searched, how.limits, k, algorithm not in ("plain", REFERENCE)
+        )
         self._trimmer = Trimmer(source.team, source.n, weights, how.trim) if how.trim else None
         self._counted: CountedRows | CountedCopies
         if self._trimmer and searched.dense and searched.dense.merged:
             self._counted = CountedCopies(searched.dense, k, self._trimmer)
         else:
-            self._counted = CountedRows(searched, k, self._trimmer, afresh)
+            self._counted = CountedRows(searched, k, afresh)
 
     @cached_property
     def row_labels(self) -> Array:  # type: ignore[override]
         return self._counted.labels
 
     def assign(self, centers: Array) -> int:
-        labels, spent = self._label(centers)
-        self._spent += spent + Distances(exact=len(labels) if self._trimmer else 0)
         vars(self).pop("row_labels", None)
-        return self._counted.relabel(centers, labels)
+        left_out, counted = np.empty(0, np.int64), None
+        if self._nearest and self._trimmer:
+            labels, spent = self._nearest(centers)
+            self._spent += spent + Distances(exact=len(labels))
+            if isinstance(self._counted, CountedCopies):
+                return self._counted.relabel(centers, labels)
+            left_out = self._trimmer.choose(self._rows.own_distances(centers, labels))
+        if self._assigner:
+            if self._trimmer:
+                (counted := np.ones(self._rows.n, np.bool_))[left_out] = False
+            within = self._assigner.label(centers, counted)
+            labels = within if counted is None else np.where(counted, within, labels)
+            self._spent += self._assigner.take_spent()
+        assert isinstance(self._counted, CountedRows)
+        return self._counted.relabel(labels, left_out)
 
     def weights(self) -> Array:
         return self._counted.weights()

@@ -14,7 +14,7 @@ from ..data.checks import LARGEST, as_choice, as_count, refuse_values
 from ..data.dense import unit_scales
 from ..data.intake import as_rows, check_width
 from ..data.memory import available_memory, is_mapped
-from ..kernels.exact.fingerprints import hash_and_measure
+from ..kernels.exact.fingerprints import first_copy_of_each
 from ..kernels.exact.rows import view_rows
 from ..kernels.runtime.threads import Team
 from ..model.base import Model, as_model
@@ -70,15 +70,6 @@ def _as_groups(labels: Any, n: int) -> Array:
             f"{n:,} rows, such as their labels"
         )
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
-
-
-def _with_copies_together(team: Team, X: Array, groups: Array) -> Array:
-    """Each row has the group of its first copy: the first row of its fingerprint and length."""
-    origin, cells = np.zeros((1, X.shape[1])), np.zeros(len(X), np.int32)
-    fingerprints, lengths = hash_and_measure(team, view_rows(X), origin, cells)
-    keys = lengths.view(np.int64) ^ fingerprints.astype(np.int64) << 32
-    _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True)
-    return groups[firsts[copy_of]]
 
 
 def _model_of(team: Team, X: Array, groups: Array) -> Model:
@@ -158,7 +149,7 @@ def near_duplicates(
     if count and not model and (count > 1 or len(corpus)):
         model = _model_of(team, X, groups)
     elif count and not model:
-        groups = _with_copies_together(team, X, groups)
+        groups = groups[first_copy_of_each(team, view_rows(X))]
 
     def probe(rows: Array, span: slice) -> Array:
         if count and model:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Array, ceil_div
 from ..backends import InMemory
 from ..compatibility import refuse_conflicts
+from ..constraints.limits import Limit
 from ..data.checks import as_centers, as_numbers
 from ..data.containers import UnsupportedError
 from ..empty_clusters import EmptyClusterWarning, describe_empty_clusters
@@ -28,6 +29,7 @@ from ..fit.minibatch import (
 )
 from ..fit.restarts import Step
 from ..fit.starts import given_centers
+from ..model.prediction import limits_among
 from ..options import (
     AUTO_RESTARTS,
     LLOYD_TOLERANCE,
@@ -79,6 +81,7 @@ class KMeans(Clusterer, cluster.KMeans):
     )
     # For estimators that were pickled without them.
     size_min, size_max, trim = Options.size_min, Options.size_max, Options.trim
+    weight_min, weight_max = Options.weight_min, Options.weight_max
 
     def __init__(
         self,
@@ -96,8 +99,10 @@ class KMeans(Clusterer, cluster.KMeans):
         empty: Empty = Options.empty,
         train_size: int | float | None = Options.train_size,
         refine: bool = Options.refine,
-        size_min: int | None = Options.size_min,
-        size_max: int | None = Options.size_max,
+        size_min: Limit = Options.size_min,
+        size_max: Limit = Options.size_max,
+        weight_min: Limit = Options.weight_min,
+        weight_max: Limit = Options.weight_max,
         trim: float = Options.trim,
         standardize: bool = Options.standardize,
         verify: bool = Options.verify,
@@ -126,10 +131,19 @@ class KMeans(Clusterer, cluster.KMeans):
             )
         return self
 
-    def predict(self, X: Any, *, size_min: int | None = None, size_max: int | None = None) -> Any:
+    def predict(
+        self,
+        X: Any,
+        *,
+        sample_weight: Any = None,
+        size_min: Limit = None,
+        size_max: Limit = None,
+        weight_min: Limit = None,
+        weight_max: Limit = None,
+    ) -> Any:
         """The nearest centre of each row, or the best labels within limits for this batch."""
         X = self._new_rows(X)
-        return self._predictor().label(X, self, size_min, size_max)
+        return self._predictor().label(X, self, limits_among(locals()), sample_weight)
 
     @property
     def result_(self) -> KMeansResult:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..backends import local_source, make_team, open_source
+from ..constraints.limits import Limit
 from ..data.checks import as_centers
 from ..empty_clusters import EmptyClusterWarning, describe_empty_clusters
 from ..inputs import Inputs, take_in
@@ -82,8 +83,10 @@ def kmeans(
     empty: Empty = Options.empty,
     train_size: int | float | None = Options.train_size,
     refine: bool = Options.refine,
-    size_min: int | None = Options.size_min,
-    size_max: int | None = Options.size_max,
+    size_min: Limit = Options.size_min,
+    size_max: Limit = Options.size_max,
+    weight_min: Limit = Options.weight_min,
+    weight_max: Limit = Options.weight_max,
     trim: float = Options.trim,
     standardize: bool = Options.standardize,
     batch_size: int | None = Options.batch_size,
@@ -120,8 +123,11 @@ def kmeans(
         empty: Whether an empty cluster takes the farthest row ("relocate") or stays ("keep").
         train_size: Train on this many random rows, or this share of them, then label them all.
         refine: Search for a better optimum after convergence.
-        size_min: The fewest rows that a cluster may have.
+        size_min: The fewest rows that a cluster may have. Each limit may also be a list, with
+            a value for each cluster.
         size_max: The most. Each iteration's labels are the best that keep both limits.
+        weight_min: The least total ``sample_weight`` that a cluster may have.
+        weight_max: The most. Rows are never split, so these labels are only nearly the best.
         trim: The share of the weight, farthest from its centres, to leave out of the means and
             the inertia. The result's ``outliers`` marks those rows.
         standardize: Bring each column to mean 0 and variance 1 first. Centres given as ``init``

@@ -66,6 +66,8 @@ class Runner:
     steering: Steering | None = None
     #: The rows to seed on, if not all: the same data, with some weights set to zero.
     inliers: Source | None = None
+    #: Whether a start's centres may be put in the order that suits the limits.
+    arranges: bool = True
 
     def _open(
         self, source: Source, algorithm: str, centers: Array, guesses: Any = None
@@ -93,6 +95,11 @@ class Runner:
                 partition = Verified(partition, plain, self.rules.relocate)
             yield partition
 
+    def _arranged(self, source: Source, start: Start) -> Start:
+        if self.steering and self.arranges:  # such a run has no use for the guesses
+            start.centers = self.steering.arrange(source, start.centers)
+        return start
+
     def run(self, source: Source, seeding: Seeding, restart: int = 0) -> Run:
         began, past = working_time(), list[Iteration]()
         if self.checkpoint and restart in self.checkpoint.runs:
@@ -100,7 +107,7 @@ class Runner:
             start = Start(as_centers(centers, str(self.checkpoint.path), source.d, self.k))
         else:
             with progress_bar(self.progress, "seeding", self.seeding_steps) as advance:
-                start = seeding(self.inliers or source, advance)
+                start = self._arranged(source, seeding(self.inliers or source, advance))
         seeded = working_time()
         run = self.run_from(source, start, restart, past)
         run.seeding_distances, run.seconds["seeding"] = start.spent, seeded - began
@@ -148,16 +155,18 @@ class Runner:
         return self._converge(source, run, start, began)
 
     def _breathe(self, source: Source, run: Run, random: np.random.RandomState) -> Run:
-        """It changes the number of clusters, so only its last run keeps any size limits."""
+        """It changes the number of clusters, so only its last run keeps any limits."""
         began = working_time()
         breathing = Breathing(self.inliers or source, run.outcome.centers, random)
-        free = replace(self, steering=None) if self.steering and self.steering.limits else self
+        trim = self.steering.trim if self.steering else 0.0
+        free = replace(self, steering=Steering(trim=trim) if trim else None)
         with (
             progress_bar(self.progress, "refining", None) as advance,
             free.partition(source, breathing.centers, breathing.disguise) as partition,
         ):
             centers = breathing.search(partition, advance)
-        refined = self._converge(source, run, Start(centers, breathing.distances), began)
+        start = self._arranged(source, Start(centers, breathing.distances))
+        refined = self._converge(source, run, start, began)
         refined.outcome.passes += breathing.passes
         return refined
 

@@ -109,11 +109,13 @@ def fit_source(
         options.callback,
         checkpoint,
         opener,
+        arranges=not options.given_centers,
     )
     if steering:
-        runner = replace(runner, steering=steering.for_sample(source.n, everything.n))
+        runner = replace(runner, steering=steering.for_sample(source, everything))
     if steering and steering.trim and source.n_with_weight:
-        inliers = _inliers(steering.check(source, k), k, steering.trim, random)
+        assert isinstance(source, InMemory)
+        inliers = _inliers(source, k, steering.trim, random)
         runner = replace(runner, inliers=inliers)
     stats._add_time("preparing", working_time() - began)
     if isinstance(options.init, str) and options.init == "k-means++":

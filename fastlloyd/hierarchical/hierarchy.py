@@ -10,8 +10,9 @@ from ..arrays import Array
 from ..backends import make_team, open_source
 from ..backends.dense import DenseSource
 from ..compatibility import refuse_conflicts
-from ..constraints.sizes import SizeLimits
+from ..constraints.limits import Limits
 from ..data.checks import as_choice, as_count
+from ..data.containers import UnsupportedError
 from ..empty_clusters import EmptyClusterWarning, describe_empty_clusters
 from ..inputs import take_in, training_positions
 from ..model.base import Contents, read_centers
@@ -98,6 +99,8 @@ def hierarchy(
         as_choice(passes, "passes", ["auto"])
     else:
         limit = as_count(passes, "passes", least=0)
+    if isinstance(options.size_max, list):
+        raise UnsupportedError("hierarchy does not work with a size_max for each cluster")
     inputs = take_in(X, sample_weight, options.standardize)
     random, team = resolve_random_state(random_state)[0], make_team(options.n_threads)
     k, size_max = options.n_clusters, options.size_max
@@ -109,7 +112,7 @@ def hierarchy(
     ):
         positions = training_positions(source, k, options.train_size, random)
         if size_max:
-            SizeLimits(most=size_max).check(source.n, k)
+            Limits(most=size_max).check(source.n, k)
         sample = source if positions is None else source.subset(positions)
         aim = FOR_INDEX._replace(stretched=not size_max)
         tree = plan_hierarchy(k, limit, random, aim)(dense_rows(sample), advance)

@@ -10,7 +10,7 @@ from ..kernels.exact.totals import rounded_sum
 from ..kernels.runtime.clock import working_time
 from ..protocols import Distances, LloydSource, Partition
 from .empty import choose_rows
-from .stopping import gain_is_small, shifts_are_small
+from .stopping import gain_is_small, has_stalled, shifts_are_small
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Rules:
     track_inertia: bool = False
     score: bool = True  #: whether the outcome needs its inertia
     label: bool = True  #: whether it needs the labels of its final centres
+    may_cycle: bool = False  #: if so it also ends once the tracked inertia stops falling
 
 
 @dataclass
@@ -96,6 +97,9 @@ def iterate(
         outcome.converged = not taken and (
             shift == 0 or _settled(source, partition, centers, shifts, shift, rules.tol)
         )
+        if rules.may_cycle:
+            inertias = [step.inertia for step in (*past, *outcome.history)]
+            outcome.converged |= has_stalled([*inertias, inertia])
         outcome.n_iter += 1
         spent, seconds = partition.spent(), working_time() - began
         outcome.history.append(

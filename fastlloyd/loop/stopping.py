@@ -8,6 +8,8 @@ from ..arrays import Array
 
 #: The second test is this much looser than the first, so that it seldom decides.
 _LEEWAY = 10
+#: Where inertia may rise, a run ends after so many iterations without a new least one.
+PATIENCE = 5
 
 
 def shifts_are_small(shift: Any, tol: float, mean_variance: Any) -> Any:
@@ -18,6 +20,10 @@ def shifts_are_small(shift: Any, tol: float, mean_variance: Any) -> Any:
 def gain_is_small(weighted_shift: Any, tol: float, inertia: Any) -> Any:
     """The second test, which a far-off row cannot satisfy by inflating the variance."""
     return weighted_shift <= _LEEWAY * tol * inertia
+
+
+def has_stalled(inertias: list[Any]) -> bool:
+    return len(inertias) - 1 - inertias.index(min(inertias)) >= PATIENCE
 
 
 def regrouped(first: Array, second: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, PerRow
 from ..backends import METRICS, make_team
+from ..constraints.limits import Limit
 from ..data.checks import as_centers, as_choice, as_count, as_numbers, as_weights
 from ..data.containers import center_type, is_remote
 from ..data.dense import unit_scales
@@ -20,7 +21,7 @@ from ..randomness import RandomStateLike, resolve_random_state
 from . import members
 from .archive import File, write_archive
 from .members import as_labels, on_host
-from .prediction import Predictor, addressable_rows
+from .prediction import Predictor, addressable_rows, limits_among
 from .scaling import Scaling
 
 #: The fields that have a value for each row, and their types.
@@ -104,38 +105,48 @@ class Model:
         self,
         X: Any,
         *,
-        size_min: int | None = None,
-        size_max: int | None = None,
+        sample_weight: Any = None,
+        size_min: Limit = None,
+        size_max: Limit = None,
+        weight_min: Limit = None,
+        weight_max: Limit = None,
         n_threads: int | None = None,
         device: Device = "cpu",
     ) -> PerRow:
-        """The nearest centre of each row, or the best labels within limits for this batch."""
+        """The nearest centre of each row, or the best labels within limits for this batch.
+
+        The weights matter only with limits, and then as they do in a fit.
+        """
         X = as_rows(X, self.columns, may_be_empty=True)[0]
-        return self._predictor(n_threads, device).label(X, self, size_min, size_max)
+        limits = limits_among(locals())
+        return self._predictor(n_threads, device).label(X, self, limits, sample_weight)
 
     def assign(
         self,
         X: Any,
         *,
         sample_weight: Any = None,
-        size_min: int | None = None,
-        size_max: int | None = None,
+        size_min: Limit = None,
+        size_max: Limit = None,
+        weight_min: Limit = None,
+        weight_max: Limit = None,
         n_threads: int | None = None,
         device: Device = "cpu",
         progress: bool = False,
     ) -> Self:
         """This model with the labels, distances and inertia of other rows, in NumPy arrays.
 
-        The labels are those of :meth:`predict`, whatever the weights. After a trimmed fit, the
-        rows beyond its ``cutoff`` are outliers.
+        The labels are those of :meth:`predict`, which gets the weights only for limits by weight.
+        After a trimmed fit, the rows beyond its ``cutoff`` are outliers.
         """
         predictor = self._predictor(n_threads, device)
         X = addressable_rows(X, self.columns, may_be_empty=True)
-        if size_min is None and size_max is None:
+        if not (limits := limits_among(locals())):
             with progress_bar(progress, "labelling", None) as advance:
                 labels, distances = predictor.nearest_on_host(X, advance)
         else:
-            labels = on_host(predictor.label(X, self, size_min, size_max))
+            weights = None if weight_min is None and weight_max is None else sample_weight
+            labels = on_host(predictor.label(X, self, limits, weights))
             distances = predictor.distances(X, labels)
         model = replace(self._without_rows(), labels=labels, distances=distances)
         if sample_weight is not None:
@@ -182,6 +193,12 @@ class Model:
     def sizes(self) -> Array:
         """The number of rows with each label."""
         return np.bincount(self._of_rows("labels"), minlength=len(self.centers))
+
+    @property
+    def cluster_weights(self) -> Array:
+        """Each cluster's total weight, without outliers."""
+        labels, k = self._of_rows("labels"), len(self.centers)
+        return np.bincount(labels, self._counted_weights(), k).astype(np.float64)
 
     @property
     def imbalance(self) -> float:

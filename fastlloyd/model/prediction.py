@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..backends import local_source, open_source
 from ..backends.sparse import as_csr
+from ..compatibility import LIMITS
 from ..constraints.partition import SteeredPartition
 from ..data.blocks import block_rows, blocks_of
 from ..data.checks import as_centers, as_matrix, as_numbers, refuse_direction, refuse_values
@@ -21,6 +22,11 @@ from .members import on_host
 from .prepared import label_for
 from .scaling import Scaling, rescale
 from .spilling import CANDIDATES, second_centers
+
+
+def limits_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those that a call was given."""
+    return {name: arguments[name] for name in LIMITS if arguments[name] is not None}
 
 
 def _for_no_rows(X: Any, dtype: type, *tail: int) -> Any:
@@ -62,20 +68,19 @@ class Predictor(NamedTuple):
         return as_centers(self._centers_for(source), "centers", source.d)
 
     def label(
-        self, X: Any, owner: Any, size_min: int | None = None, size_max: int | None = None
+        self, X: Any, owner: Any, limits: dict[str, Any] | None = None, weights: Any = None
     ) -> Any:
         """Labels alone. Centres that are prepared for them are kept for as long as ``owner`` is."""
         steering = None
-        if size_min is not None or size_max is not None:
-            options = Options(size_min=size_min, size_max=size_max, device=self.device)
-            options.refuse_conflicts(rows=X)
+        if limits:
+            (options := Options(**limits, device=self.device)).refuse_conflicts(rows=X)
             steering = options.steering
         if is_empty(X):
             k = len(self._centers_for(X))
             if steering and steering.limits:
                 steering.limits.check(0, k)
             return _for_no_rows(X, np.int32)
-        with self._open(X) as source:
+        with self._open(X, weights if steering else None) as source:
             if not steering:
                 return label_for(owner, source, self._centers_for(source))
             centers = self._checked_centers(source)

@@ -20,6 +20,8 @@ def rows(cli):
     [
         ("--size-min 95 --size-max 101", {"size_min": 95, "size_max": 101}),
         ("--trim 0.05", {"trim": 0.05}),
+        ("--size-max 50,50,100,100,150,150", {"size_max": [50, 50, 100, 100, 150, 150]}),
+        ("--size-max 96 --trim 0.05", {"size_max": 96, "trim": 0.05}),
     ],
 )
 def test_the_flags_give_pythons_answer(cli, flags, options):
@@ -51,6 +53,23 @@ def test_a_limit_that_was_meant_for_the_weights(cli):
         errors = cli(f"fit x.npy -k 3 --weights w.npy {limit} --out o", expect=2).errors
         assert "counts rows, not weight" in errors
     assert max(cli("fit x.npy -k 3 --weights w.npy --size-max 210 --out o").json["sizes"]) <= 210
+
+
+def test_limits_by_weight(cli):
+    revenue = np.random.default_rng(0).integers(1, 50, 600)
+    pd.DataFrame(X, columns=list("abc")).assign(revenue=revenue).to_csv("t.csv", index=False)
+    flags = "--weight-column revenue --weight-min 2400 --weight-max 2.7e3"
+    summary = cli(f"fit t.csv -k 6 {flags} --out o").json
+    labels = pd.read_csv("o/labels.csv").cluster
+    assert summary["cluster_weights"] == np.bincount(labels, revenue).tolist()
+    assert 2400 <= min(summary["cluster_weights"]) <= max(summary["cluster_weights"]) <= 2700
+    cli(f"assign o t.csv {flags} --out again")
+    assert pd.read_csv("again/labels.csv").cluster.equals(labels)
+    assert "--weight-min and --weight-max" in cli("assign o t.csv --out nearest").errors
+    for command in "fit t.csv -k 6", "assign o t.csv":
+        assert "needs --weight-column" in cli(f"{command} --weight-max 9 --out p", expect=2).errors
+    with pytest.raises(SystemExit):  # it might be two limits, or one with a mark for thousands
+        cli("fit t.csv -k 2 --weight-column revenue --weight-max 9,000 --out p")
 
 
 def test_a_fit_inherits_from_the_model_that_starts_it(cli):

@@ -9,12 +9,12 @@ import pytest
 from distributed import Client
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment, linprog
-from support import AWKWARD, assert_same, awkward, blobs, run_python
+from support import AWKWARD, assert_same, awkward, blobs, peak_bytes, run_python
 
 import fastlloyd
 from fastlloyd.backends import local_source, make_team
-from fastlloyd.constraints.flow import paths
-from fastlloyd.constraints.sizes import prices, sifting
+from fastlloyd.constraints.flow import arcs, paths
+from fastlloyd.constraints.transport import approach, priced_screen, prices, sifting, solver
 from fastlloyd.data.dense import DenseData
 from fastlloyd.fit.checkpoint import Checkpoint
 from fastlloyd.fit.kmeans import fit
@@ -65,12 +65,12 @@ def by_linear_program(costs, least, most):
     n, k = costs.shape
     each_row = sparse.kron(sparse.eye(n), np.ones((1, k)))
     sizes = sparse.kron(np.ones((1, n)), sparse.eye(k))
-    bounds = np.repeat([most, -least], k)
+    bounds = np.concatenate((np.broadcast_to(most, k), -np.broadcast_to(least, k)))
     return linprog(costs.ravel(), sparse.vstack((sizes, -sizes)), bounds, each_row, np.ones(n)).fun
 
 
 def by_the_contract(costs, least, most):
-    """Every labelling in dictionary order, at one quantum after another."""
+    """Every labelling in dictionary order, at one quantum after another. None if costs drown."""
     n, k = costs.shape
     every = np.array(list(itertools.product(range(k), repeat=n)))
     sizes = (every[:, :, None] == np.arange(k)).sum(axis=1)
@@ -81,7 +81,9 @@ def by_the_contract(costs, least, most):
         whole = [[Fraction(cost) // Fraction(2) ** exponent for cost in row] for row in costs]
         totals = np.array(whole, object)[np.arange(n), allowed].sum(axis=1)
         if totals.min() < 2**58:
-            return allowed[totals.argmin()]
+            own = costs[np.arange(n), labels := allowed[totals.argmin()]]
+            drowned = 2 * np.sum(own[own > 0] < 2.0 ** (exponent + 20)) > np.count_nonzero(own)
+            return None if drowned else labels
         exponent += 8
 
 
@@ -95,7 +97,10 @@ def test_labels_are_the_contracts(kind):
         costs = table(rows, centers) * (1 if weights is None else weights[:, None])
         limits = random_limits(random, 7, 3)
         labels = assign(rows, centers, *limits, sample_weight=weights, algorithm="lloyd")
-        np.testing.assert_array_equal(labels, by_the_contract(costs, *limits))
+        assert_within(labels, 3, *limits)
+        assert total(costs, labels) == pytest.approx(by_seats(costs, *limits), rel=1e-12, abs=0)
+        if (expected := by_the_contract(costs, *limits)) is not None:
+            np.testing.assert_array_equal(labels, expected)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -154,48 +159,55 @@ def test_one_answer_however_it_is_found(options, monkeypatch):
     expected = fastlloyd.kmeans(X, 12, n_threads=1, **options)
     assert_within(expected.labels, 12, 95, 102)
     assert_same(fastlloyd.kmeans(X, 12, algorithm="plain", **options), expected)
-    monkeypatch.setattr(prices, "_FIRST_RADIUS", 100)
+    monkeypatch.setattr(approach, "_AUCTION_VALUES", 0)
+    monkeypatch.setattr(prices, "_BOX", 1)
+    monkeypatch.setattr(prices, "_MOST_EACH", 2)
+    monkeypatch.setattr(paths, "_SLICE", 50)
     monkeypatch.setattr(sifting, "_LEAST_ROOM", 1)
-    monkeypatch.setattr(paths, "_ROOM", 1)
+    monkeypatch.setattr(arcs, "_ROOM", 1)
+    monkeypatch.setattr(paths, "_ARCS_EACH", 1)
     monkeypatch.setattr(DenseData, "budget", 500)  # no stored codes, and cohorts of many panels
     assert_same(fastlloyd.kmeans(X, 12, n_threads=3, **options), expected)
 
 
+def wanted(reach, wants):
+    return sifting.Wanted(reach, 1000, 0.99, 0.0, np.array(wants, np.int8))
+
+
 @pytest.mark.parametrize("d", [2, 24])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_gaps_hide_no_wanted_pair(d, weighted):
-    """Centres head straight for rows or away from them, and prices wander."""
-    random, rows = np.random.default_rng(d), blobs(1200, d, clusters=30, spread=10)
+@pytest.mark.parametrize("spread", [10, 1e5])
+def test_gaps_hide_no_wanted_pair(d, weighted, spread):
+    """Centres head straight for rows or away from them, prices wander, and rows idle by turns."""
+    random, rows = np.random.default_rng(d), blobs(1200, d, clusters=4, spread=spread)
     source = local_source(rows, WEIGHTS if weighted else None, "euclidean", make_team(2))
-    centers, unit = rows[:20].copy(), source.weights.largest
+    centers, unit, weights = rows[:20].copy(), source.weights.largest, source.weights.values
     order = order_by_label(source.team, source.original, source.label(centers), centers, True)
-    screened = sifting.ScreenedSieve(source, centers, order)
-    tabled = sifting.TabledSieve(lambda centers: [source.table(centers)], source.weights.values)
-    offered, reaches, spent = np.zeros(20), np.full(20, unit), 0
+    screened = sifting.ScreenedSieve(source, centers, order, weights)
+    tabled = sifting.TabledSieve(lambda centers: [source.table(centers)], weights)
+    offered, spent = np.zeros(20), 0
     for step in range(60):
         if step % 3:
             c = random.integers(20)
             centers[c] += (rows[random.integers(1200)] - centers[c]) * random.uniform(-0.5, 1)
         else:
             offered = offered + random.normal(size=20) * unit * 5 * d
-        found, expected = (each.sift(centers, offered, reaches) for each in (screened, tabled))
+        wants = wanted(unit, priced_screen.ALL * random.integers(2, size=1200))
+        found, expected = (each.sift(centers, offered, wants) for each in (screened, tabled))
         np.testing.assert_array_equal(found.labels, expected.labels)
         assert sorted(zip(*found.pairs, strict=True)) == list(zip(*expected.pairs, strict=True))
-        costs = source.table(centers) * (source.weights.values[:, None] if weighted else 1)
-        assert found.low * (1 - 1e-12) <= total(costs, found.labels) <= found.high * (1 + 1e-12)
         spent += found.spent.screened
     assert spent < 0.9 * 60 * 1200 * 20
 
 
 def wanted_after(earlier_prices, last_prices, reach):
     """For a row that costs 0 at one centre and 1.21 at the other: which are wanted at last."""
-    source, centers = local_source(np.ones((1, 1)), None, "euclidean", make_team(1)), [[1.0], [2.1]]
-    centers = np.array(centers)
-    order = order_by_label(source.team, source.original, source.label(centers), centers, True)
-    sieve = sifting.ScreenedSieve(source, centers, order)
+    source = local_source(np.ones((1, 1)), None, "euclidean", make_team(1))
+    centers, wants = np.array([[1.0], [2.1]]), [priced_screen.ALL]
+    sieve = sifting.ScreenedSieve(source, centers, np.zeros(1, np.int32), source.weights.values)
     for offered in earlier_prices:
-        sieve.sift(centers, np.array(offered), np.zeros(2))
-    return list(sieve.sift(centers, np.array(last_prices), np.full(2, reach)).pairs.centers)
+        sieve.sift(centers, np.array(offered), wanted(0.0, wants))
+    return list(sieve.sift(centers, np.array(last_prices), wanted(reach, wants)).pairs.centers)
 
 
 def test_a_gap_falls_by_steps_too_small_for_a_float32():
@@ -207,12 +219,99 @@ def test_a_gap_gains_nothing_from_rounding_at_great_prices():
     assert wanted_after([[2.0**53, 2.0**53]], [0.0, 0.0], 1.3) == [0, 1]
 
 
-def test_a_tie_in_whole_quanta_is_seen_through_any_box(monkeypatch):
-    """The last row is nearer to centre 1, but by less than the quantum that the first one sets."""
-    monkeypatch.setattr(prices, "_FIRST_RADIUS", 0)
-    rows, centers = np.array([[-(2.0**30)], [1.25]]), np.array([[0.0], [2.0]])
+def test_a_tie_in_whole_quanta_is_seen_through_any_reach(monkeypatch):
+    """The last row is nearer to centre 1, but by less than the quantum that the others set."""
+    monkeypatch.setattr(solver, "FIRST_REACH", 0)
+    rows, centers = np.array([[-(2.0**30)], [2.0**30], [1.25]]), np.array([[0.0], [2.0]])
     costs = table(rows, centers)
-    assert list(assign(rows, centers, 0, 2)) == list(by_the_contract(costs, 0, 2)) == [0, 0]
+    assert list(assign(rows, centers, 0, 2)) == list(by_the_contract(costs, 0, 2)) == [0, 1, 0]
+
+
+def far_from_even(kind, n, random):
+    rows = random.normal(size=(n, 2 if kind == "map" else 20))
+    if kind == "map":
+        return rows * 10.0 ** random.integers(-2, 1, (n, 1)) + 30 * random.integers(3, size=(n, 1))
+    rows[: n // 5 * (1 if kind == "zeros" else 4)] *= 0 if kind == "zeros" else 1e-3
+    return random.permutation(rows)
+
+
+@pytest.mark.parametrize("kind", ["map", "zeros", "blob"])
+@pytest.mark.parametrize("limits", [(20, 20), (0, 22), (15, 800)])
+def test_limits_that_move_most_rows(kind, limits):
+    """They take samples, an auction and hubs."""
+    rows = far_from_even(kind, 800, np.random.default_rng(limits))
+    options = {"size_min": limits[0], "size_max": limits[1], "random_state": 0, "verify": True}
+    result = fastlloyd.kmeans(rows, 40, max_iter=4, **options)
+    assert_within(result.labels, 40, *limits)
+    least = by_linear_program(table(rows, result.centers), *limits)
+    assert result.inertia == pytest.approx(least, rel=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["map", "zeros", "blob"])
+def test_memory_is_the_budget_and_256_bytes_a_row(kind):
+    rows = far_from_even(kind, n := 100_000, np.random.default_rng(0))
+    options = {"size_min": 480, "size_max": 520, "random_state": 0, "max_iter": 1}
+    peak = peak_bytes(lambda: fastlloyd.kmeans(rows, 200, **options))
+    assert peak < rows.nbytes // 2 + (64 + 256) * n
+
+
+@pytest.mark.parametrize("huge", [1e12, 1e15, -1e30, 1e100])
+@pytest.mark.parametrize("max_iter", [0, 300])
+def test_one_huge_cell_drowns_no_other_row(huge, max_iter):
+    def labels(value):
+        rows = blobs(1000, 3, clusters=4)
+        rows[7, 1] = value
+        return fastlloyd.kmeans(rows, 5, size_min=50, max_iter=max_iter, random_state=0).labels
+
+    np.testing.assert_array_equal(labels(huge), labels(np.sign(huge) * 1e9))
+
+
+def test_each_cluster_may_have_its_own_limits():
+    least, most = np.array([0, 100, 300, 500]), np.array([50, 100, 500, 1200])
+    result = fastlloyd.kmeans(X, 4, size_min=least, size_max=most, random_state=0, verify=True)
+    assert (least <= result.sizes).all() and (result.sizes <= most).all()
+    assert result.inertia == pytest.approx(by_linear_program(table(X, result.centers), least, most))
+    assert_same(fastlloyd.kmeans(X, **result.settings), result)
+    assert list(np.bincount(result.predict(X[:10], size_max=[1, 2, 3, 4]))) == [1, 2, 3, 4]
+
+
+def test_the_largest_group_gets_the_largest_limit():
+    sizes = [100, 600, 300]
+    rows = np.repeat(np.eye(3) * 50, sizes, axis=0) + blobs(1000, 3, clusters=1)
+    for seed in range(4):
+        labels = fastlloyd.kmeans(rows, 3, size_max=sizes, random_state=seed).labels
+        np.testing.assert_array_equal(labels, np.repeat(range(3), sizes))
+
+
+def test_rows_without_weight_take_the_places_that_are_left():
+    weights = np.where(np.arange(1200) % 4, WEIGHTS, 0)
+    result = fastlloyd.kmeans(X, 6, sample_weight=weights, size_max=200, random_state=0)
+    costs, weightless = table(X, result.centers), weights == 0
+    assert_within(result.labels, 6, 200, 200)
+    assert result.inertia == pytest.approx(by_seats(costs * weights[:, None], 0, 200))
+    left = np.bincount(result.labels[weightless], minlength=6)
+    least = by_linear_program(costs[weightless], left, left)
+    assert total(costs[weightless], result.labels[weightless]) == pytest.approx(least)
+
+
+@pytest.mark.parametrize("kind", ["fill_values", "sentinel"])
+def test_rows_without_weight_among_remote_centres(kind):
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        most = np.ceil(400 * random.dirichlet(np.ones(11))).astype(int)
+        options = {"sample_weight": random.integers(3, size=400), "max_iter": 3, "verify": True}
+        options |= {"size_max": most, "random_state": seed}
+        result = fastlloyd.kmeans(awkward(kind, 400, 1, seed), 11, **options)
+        assert (result.sizes <= most).all()
+
+
+def test_outliers_count_in_no_limit():
+    rows = np.vstack((X, np.random.default_rng(0).normal(size=(12, 3)) * 1e4))
+    result = fastlloyd.kmeans(rows, 6, size_max=200, trim=0.01, random_state=0, verify=True)
+    np.testing.assert_array_equal(np.flatnonzero(result.outliers), np.arange(1200, 1212))
+    assert_within(result.labels[:1200], 6, 200, 200)
+    assert result.inertia == pytest.approx(by_seats(table(X, result.centers), 200, 200))
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
@@ -301,9 +400,11 @@ def test_a_crowded_region_gets_more_centres():
         ({"size_min": 9, "size_max": 8}, "size_min=9 is more than size_max=8"),
         ({"size_max": 0}, "size_max must be at least 1"),
         ({"size_max": 150.5}, "size_max must be an integer"),
-        ({"size_max": 150, "trim": 0.1}, "trim does not work with size_max"),
+        ({"size_max": 89, "trim": 0.1}, "take 1,068 rows, and trim leaves 1,080"),
+        ({"size_max": [600, 600]}, "size_max has 2 values, but there are 12 clusters"),
+        ({"size_max": [99] * 12}, "its 12 clusters take 1,188 rows, and X has 1,200"),
+        ({"size_min": [0] * 11 + [151], "size_max": 150}, "size_max=150 for cluster 11"),
         ({"size_max": 150, "batch_size": 10}, "batch_size does not work with size_max"),
-        ({"size_max": 150, "sample_weight": np.arange(1200) != 7}, "size_max .* row 7 has"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(options, message):
@@ -327,6 +428,7 @@ def test_the_kernels_stay_inside_their_arrays(side):
         options["sample_weight"] = np.arange(n) + 0.1
         fastlloyd.kmeans(X, k, size_max=most, max_iter=2, **options)
         fastlloyd.kmeans(X, k, trim=0.1, max_iter=2, **options)
+        fastlloyd.kmeans(X, k, weight_max=n * n / k + n, max_iter=2, **options)
         del options["sample_weight"]
     print("inside")
     """

@@ -23,6 +23,8 @@ _MOVE = np.dtype(
     [("change", "i8"), ("leaves", "i4"), ("joins", "i4"), ("child", "i4"), ("sibling", "i4")]
 )
 _ARCS, _MOVES = range(2)
+#: A new graph has room for this many times the moves that it starts with.
+_ROOM = 1.5
 
 
 class Graph(NamedTuple):
@@ -108,27 +110,36 @@ def refresh(graph: Graph, network: Network, number: int) -> bool:
 
 
 @inlined
-def spare_moves(graph: Graph) -> int:
-    return len(graph.moves) - graph.used[_MOVES]
+def has_room(graph: Graph, network: Network, edge: int) -> bool:
+    """For the moves of an edge, and an arc for each."""
+    group = network.groups[edge]
+    spare = min(len(graph.moves) - graph.used[_MOVES], len(graph.arcs) - graph.used[_ARCS])
+    return spare >= network.starts[group + 1] - network.starts[group]
 
 
 @serial
-def _open_all(graph: Graph, network: Network) -> None:
+def _open_all(graph: Graph, network: Network) -> bool:
     expect((len(graph.slots) > len(graph.arcs)) & (len(network.flows) == len(network.centers)))
     for edge in range(len(network.flows)):
         if network.flows[edge]:
+            if not has_room(graph, network, edge):
+                return False
             open_edge(graph, network, edge)
+    return True
 
 
-def make_graph(network: Network, k: int, moves: int) -> Graph:
-    """With room for this many moves, which must be enough for the present flow."""
-    arcs = min(moves, k * k)
-    graph = Graph(
-        np.full((k, 2), NONE, np.int32),
-        np.empty(arcs, _ARC),
-        np.empty(moves, _MOVE),
-        np.full(2 << arcs.bit_length(), NONE, np.int32),
-        np.zeros(2, np.int64),
-    )
-    _open_all(graph, network)
-    return graph
+def make_graph(network: Network, k: int, arcs: int) -> Graph:
+    """With room to spare. It starts with room for so many arcs, and takes more if it must."""
+    moves = int((np.diff(network.starts) - 1)[network.groups[network.flows > 0]].sum())
+    while True:
+        graph = Graph(
+            np.full((k, 2), NONE, np.int32),
+            np.empty(arcs, _ARC),
+            np.empty(int(_ROOM * moves) + 2 * k, _MOVE),
+            np.full(1 << (arcs + arcs // 2).bit_length(), NONE, np.int32),
+            np.zeros(2, np.int64),
+        )
+        if _open_all(graph, network):
+            return graph
+        del graph
+        arcs *= 2

@@ -1,7 +1,8 @@
 """The rows that could go to more than one centre, as a network with whole-number costs.
 
-Rows with the same centres and the same differences in cost form one *group*, so that many copies
-of a row move at once. An *edge* joins a group to a centre, and its *flow* is the rows that take it.
+Rows with the same centres and the same differences in cost may form one *group*, so that they all
+move at once. An *edge* joins a group to a centre, and its *flow* is how much takes it:
+a count of rows or, under limits by weight, of units of weight.
 """
 
 import math
@@ -9,12 +10,14 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from ...arrays import D1, Array, Float64, Int32, Int64, Shape
+from ...arrays import D1, D2, Array, Float64, Int32, Int64, Shape
 from ...kernels.runtime.compiler import expect, inlined, serial
 
 #: Odd, with its bits well mixed: 2**63 over the golden ratio.
 MIX = 0x4F1BBCDCBFA53E0B
 NONE = -1
+#: How many groups are remembered by their keys, so that further rows can join them.
+_RECENT = 1 << 11
 
 
 class Pairs(NamedTuple, Generic[Shape]):
@@ -30,7 +33,7 @@ class Network(NamedTuple):
     groups: Int32[D1]  # of each edge
     centers: Int32[D1]  # of each edge
     costs: Int64[D1]  # less that of the group's first edge
-    flows: Int32[D1]
+    flows: Int64[D1]
 
 
 class Members(NamedTuple):
@@ -40,13 +43,37 @@ class Members(NamedTuple):
     groups: Int32[D1]
 
 
+class Quota(NamedTuple):
+    """Each cluster's limits."""
+
+    least: Int64[D1]
+    most: Int64[D1]
+
+    def less(self, loads: Array) -> "Quota":
+        """What is left of them."""
+        return Quota(np.maximum(self.least - loads, 0), self.most - loads)
+
+    def tightened(self, total: int) -> "Quota":
+        """The same limits for so much in all, as they follow from the other clusters' too."""
+        most = np.minimum(self.most, self.least + (total - sum(self.least.tolist())))
+        return Quota(np.maximum(self.least, most - min(sum(most.tolist()) - total, total)), most)
+
+
 class Market(NamedTuple):
-    """For each cluster, and the limits that they share."""
+    """For each cluster."""
 
     prices: Int64[D1]  # what a row pays to be there, on top of its cost
     sizes: Int64[D1]  # all its rows, in the network or not
-    least: int
-    most: int
+    least: Int64[D1]
+    most: Int64[D1]
+
+
+class Supplies(NamedTuple):
+    """For each row."""
+
+    amounts: Int64[D1]  # its own and its copies', or 0 if it is a later copy
+    labels: Int32[D1]  # a cheapest centre
+    favourites: Int32[D1]  # the centre at which it starts, if that is one of the cheapest
 
 
 @inlined
@@ -67,7 +94,8 @@ def cheapest_edge(network: Network, prices: Array, group: int) -> int:
 def expect_network(network: Network, market: Market) -> None:
     edges = len(network.centers)
     expect((len(network.groups) == edges) & (len(network.costs) == edges))
-    expect((len(network.flows) == edges) & (len(market.prices) == len(market.sizes)))
+    expect(len(network.flows) == edges)
+    expect(len(market.prices) == len(market.sizes) == len(market.least) == len(market.most))
 
 
 @inlined
@@ -85,32 +113,29 @@ def _same_edges(network: Network, one: int, other: int) -> bool:
 
 
 @inlined
-def _find_or_enter(network: Network, slots: Array, group: int, key: int) -> int:
-    """The first group with the same edges as this one, by a hash table with open addressing."""
-    slot = key >> 30 & len(slots) - 1
-    while slots[slot] != NONE:
-        if _same_edges(network, slots[slot], group):
-            return slots[slot]
-        slot = slot + 1 & len(slots) - 1
-    slots[slot] = group
-    return group
+def _find_or_enter(network: Network, recent: Array, group: int, key: int) -> int:
+    """A recent group with the same edges as this one, or else this. To miss one costs only time."""
+    slot = key >> 30 & _RECENT - 1
+    if recent[slot, 0] != key or not _same_edges(network, recent[slot, 1], group):
+        recent[slot, 0], recent[slot, 1] = key, group
+    return recent[slot, 1]
 
 
 @serial
 def _build(
     pairs: Pairs[D1],
     scale: float,
-    labels: Int32[D1],
+    supplies: Supplies,
     market: Market,
     network: Network,
     members: Members,
-    slots: Int32[D1],
+    recent: Int64[D2],
 ) -> tuple[int, int]:
     """Returns the numbers of members and of groups."""
     total = len(pairs.rows)
     expect_network(network, market)
     expect((len(network.centers) == total) & (len(members.rows) == total // 2))
-    expect((len(network.starts) > len(members.rows)) & (len(slots) > len(members.rows)))
+    expect((len(network.starts) > len(members.rows)) & (recent.shape == (_RECENT, 2)))
     place = count = groups = network.starts[0] = 0
     while place < total:
         row, base = pairs.rows[place], int(pairs.costs[place] * scale)
@@ -123,31 +148,66 @@ def _build(
             key ^= key >> 32
             place, edge = place + 1, edge + 1
         network.starts[groups + 1] = edge
-        group = _find_or_enter(network, slots, groups, key)
+        group = _find_or_enter(network, recent, groups, key)
         groups += group == groups
         members.rows[count], members.groups[count] = row, group
         count += 1
-        edge = cheapest_edge(network, market.prices, group)
-        network.flows[edge] += 1
-        market.sizes[labels[row]] -= 1
-        market.sizes[network.centers[edge]] += 1
+        best = cheapest_edge(network, market.prices, group)
+        for edge in range(best + 1, network.starts[group + 1]):
+            tied = priced(network, market.prices, edge) == priced(network, market.prices, best)
+            best = edge if tied and network.centers[edge] == supplies.favourites[row] else best
+        network.flows[best] += supplies.amounts[row]
+        market.sizes[supplies.labels[row]] -= supplies.amounts[row]
+        market.sizes[network.centers[best]] += supplies.amounts[row]
     return count, groups
 
 
+@serial
+def _add_up(labels: Int32[D1], amounts: Int64[D1], loads: Int64[D1]) -> None:
+    expect(len(labels) == len(amounts))
+    for row in range(len(labels)):
+        if amounts[row]:
+            expect(0 <= labels[row] < len(loads))
+            loads[labels[row]] += amounts[row]
+
+
+def loads_of(labels: Array, amounts: Array, k: int) -> Array:
+    """Each label's total, exactly. A row with no amount may have any label."""
+    _add_up(labels, amounts, loads := np.zeros(k, np.int64))
+    return loads
+
+
+@serial
+def follow_flow(network: Network, members: Members, prices: Int64[D1], labels: Int32[D1]) -> int:
+    """Give each member a centre that it flows to. Returns their greatest excess at ``prices``."""
+    expect(
+        (len(network.flows) == len(network.centers)) & (len(members.rows) == len(members.groups))
+    )
+    greatest = 0
+    for member in range(len(members.rows)):
+        group = members.groups[member]
+        lowest = priced(network, prices, cheapest_edge(network, prices, group))
+        for edge in range(network.starts[group], network.starts[group + 1]):
+            if network.flows[edge]:
+                labels[members.rows[member]] = network.centers[edge]
+                greatest = max(greatest, priced(network, prices, edge) - lowest)
+    return greatest
+
+
 def build_network(
-    pairs: Pairs[D1], exponent: int, labels: Array, market: Market
+    pairs: Pairs[D1], exponent: int, supplies: Supplies, market: Market
 ) -> tuple[Network, Members]:
     """Costs are rounded down to multiples of 2**exponent, and each row takes its cheapest edge.
 
-    Every row has two pairs or more. ``market.sizes`` are those of ``labels``, and follow the rows.
+    Every row has two pairs or more. ``market.sizes`` are those of the labels, and follow the rows.
     """
     edges, most = len(pairs.rows), len(pairs.rows) // 2
-    groups, centers, flows = np.empty((3, edges), np.int32)
-    starts, costs = np.empty(most + 1, np.int64), np.empty(edges, np.int64)
+    groups, centers = np.empty((2, edges), np.int32)
+    costs, flows = np.empty((2, edges), np.int64)
+    starts = np.empty(most + 1, np.int64)
     network = Network(starts, groups, centers, costs, flows)
     members = Members(*np.empty((2, most), np.int32))
-    slots = np.full(2 << most.bit_length(), NONE, np.int32)
-    scale = math.ldexp(1.0, -exponent)
-    rows, count = _build(pairs, scale, labels, market, network, members, slots)
+    recent, scale = np.zeros((_RECENT, 2), np.int64), math.ldexp(1.0, -exponent)
+    rows, count = _build(pairs, scale, supplies, market, network, members, recent)
     used = Network(starts[: count + 1], *(column[: starts[count]] for column in network[1:]))
     return used, Members(members.rows[:rows], members.groups[:rows])

@@ -17,13 +17,20 @@ import numpy as np
 
 from ...arrays import D1, Int64
 from ...kernels.runtime.compiler import expect, helper, inlined, serial
-from .arcs import HEAD, TAIL, Graph, make_graph, open_edge, refresh, spare_moves
+from .arcs import HEAD, TAIL, Graph, has_room, make_graph, open_edge, refresh
 from .network import NONE, Market, Network, expect_network
 
 PUSH, PULL = 1, -1
-_UNREACHED, _ANY_NUMBER = 2**63 - 1, 2**31
-#: A new graph has room for this many times the moves that it starts with.
-_ROOM = 4
+_UNREACHED = ANY_AMOUNT = 2**63 - 1
+#: A graph starts with room for so many arcs from each centre.
+_ARCS_EACH = 64
+#: The kernel returns to Python, where Ctrl-C can land, after looking at so many arcs.
+_SLICE = 1 << 24
+_BALANCED, _PAUSED, _FULL = range(3)
+
+
+class TooSlow(Exception):
+    """The prices were too far off."""
 
 
 class Box(NamedTuple):
@@ -43,7 +50,9 @@ class Trail(NamedTuple):
 
 class _Dijkstra(NamedTuple):
     distances: Int64[D1]
-    reached: Int64[D1]  # the centres with a distance; those that are settled come first
+    reached: Int64[D1]  # the centres with a distance
+    heap: Int64[D1]  # those that are not yet settled, as a binary heap
+    places: Int64[D1]  # of each centre in that
     trail: Trail
 
 
@@ -51,8 +60,8 @@ class _Dijkstra(NamedTuple):
 def _mirrored(market: Market, box: Box, c: int, sign: int) -> tuple[int, int, int, int]:
     """A cluster's price, the wall ahead of it, and the two limits, as a push sees them."""
     if sign == PUSH:
-        return market.prices[c], box.high[c], market.least, market.most
-    return -market.prices[c], -box.low[c], -market.most, -market.least
+        return market.prices[c], box.high[c], market.least[c], market.most[c]
+    return -market.prices[c], -box.low[c], -market.most[c], -market.least[c]
 
 
 @inlined
@@ -70,19 +79,29 @@ def _outlet(market: Market, box: Box, c: int, sign: int, fewer: int) -> tuple[in
         return 0, least - size
     if size < most and wall >= 0:
         return max(-price, 0), most - size
-    return wall - price, _ANY_NUMBER
+    return wall - price, ANY_AMOUNT
 
 
 @inlined
-def _settle_nearest(search: _Dijkstra, settled: int, count: int) -> int:
-    """Bring the nearest of the other centres to the place after the settled ones."""
-    reached, best = search.reached, settled
-    nearest = search.distances[reached[best]]
-    for place in range(settled + 1, count):
-        if search.distances[reached[place]] < nearest:
-            best, nearest = place, search.distances[reached[place]]
-    reached[settled], reached[best] = reached[best], reached[settled]
-    return reached[settled]
+def _lift(search: _Dijkstra, c: int, place: int) -> None:
+    """Put a centre into the heap, at an open place or above it."""
+    heap, distances = search.heap, search.distances
+    while place and distances[heap[(place - 1) // 2]] > distances[c]:
+        heap[place] = parent = heap[(place - 1) // 2]
+        search.places[parent], place = place, (place - 1) // 2
+    heap[place], search.places[c] = c, place
+
+
+@inlined
+def _pop_nearest(search: _Dijkstra, left: int) -> int:
+    """Take the top of the heap, which leaves so many."""
+    heap, distances, nearest, place = search.heap, search.distances, search.heap[0], 0
+    while 2 * place + 1 < left:
+        child = 2 * place + 1
+        child += distances[heap[child + 1]] < distances[heap[child]] and child + 1 < left
+        heap[place], search.places[heap[child]], place = heap[child], place, child
+    _lift(search, heap[left], place)
+    return nearest
 
 
 @helper
@@ -94,26 +113,24 @@ def _find_outlet(
     search: _Dijkstra,
     source: int,
     sign: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Dijkstra's search, and then the new prices, at which the path found costs nothing.
 
-    Returns the path's end, and the rows that it can take. The source is its own outlet if its
-    price gets to where it may keep its rows.
+    Returns the path's end, the rows that it can take, and the work done. The source is its own
+    outlet if its price gets to where it may keep its rows.
     """
     distances, reached, prices = search.distances, search.reached, market.prices
     near, far = (TAIL, HEAD) if sign == PUSH else (HEAD, TAIL)
     length, room = _outlet(market, box, source, sign, 1)
-    end, settled, count = source, 0, 1
-    distances[source], reached[0] = 0, source
-    while settled < count:
-        c = _settle_nearest(search, settled, count)
-        if distances[c] >= length:
-            break
-        settled += 1
+    end, waiting, count, work = source, 1, 1, 1
+    distances[source], reached[0], search.heap[0] = 0, source, source
+    while waiting and distances[search.heap[0]] < length:
+        waiting -= 1
+        c = _pop_nearest(search, waiting)
         here, following = distances[c] - sign * prices[c], graph.firsts[c, near]
         while following != NONE:
             number, arc = following, graph.arcs[following]
-            other, following = arc.ends[far], arc.next[near]
+            other, following, work = arc.ends[far], arc.next[near], work + 1
             base, limit = here + sign * prices[other], min(length, distances[other])
             # Dropping moves only makes an arc dearer, so that can wait until it matters.
             if base + arc.change >= limit:
@@ -121,9 +138,10 @@ def _find_outlet(
             if refresh(graph, network, number) and base + arc.change >= limit:
                 continue
             if distances[other] == _UNREACHED:
-                reached[count] = other
-                count += 1
+                reached[count], search.places[other] = other, waiting
+                count, waiting = count + 1, waiting + 1
             distances[other], move = base + arc.change, graph.moves[arc.top]
+            _lift(search, other, search.places[other])
             search.trail.previous[other] = c
             search.trail.leaves[other], search.trail.joins[other] = move.leaves, move.joins
             rise, rows = _outlet(market, box, other, sign, 0)
@@ -132,21 +150,23 @@ def _find_outlet(
     for c in reached[:count]:
         prices[c] += sign * max(length - distances[c], 0)
         distances[c] = _UNREACHED
-    return end, room
+    return end, room, work
 
 
 @helper
-def move_along(network: Network, trail: Trail, source: int, end: int, rows: int) -> int:
-    """Move as many as can go, up to ``rows``, over each step of a path. Returns how many."""
-    c = end
-    while c != source:
-        rows, c = min(rows, network.flows[trail.leaves[c]]), trail.previous[c]
-    c = end
-    while c != source:
-        network.flows[trail.leaves[c]] -= rows
-        network.flows[trail.joins[c]] += rows
-        c = trail.previous[c]
+def narrowest(network: Network, trail: Trail, source: int, end: int, rows: int) -> int:
+    """How many can go over each step of a path, up to ``rows``."""
+    while end != source:
+        rows, end = min(rows, network.flows[trail.leaves[end]]), trail.previous[end]
     return rows
+
+
+@helper
+def move_along(network: Network, trail: Trail, source: int, end: int, rows: int) -> None:
+    while end != source:
+        network.flows[trail.leaves[end]] -= rows
+        network.flows[trail.joins[end]] += rows
+        end = trail.previous[end]
 
 
 @inlined
@@ -157,44 +177,54 @@ def _open_path(
     while end != source:
         edge, end = trail.joins[end], trail.previous[end]
         if network.flows[edge] == rows:
-            group = network.groups[edge]
-            if spare_moves(graph) < network.starts[group + 1] - network.starts[group]:
+            if not has_room(graph, network, edge):
                 return False
             open_edge(graph, network, edge)
     return True
 
 
 @serial
-def _balance(network: Network, graph: Graph, market: Market, box: Box, search: _Dijkstra) -> bool:
-    """Returns False if it has to stop because the graph is full."""
-    k = len(market.prices)
+def _balance(network: Network, graph: Graph, market: Market, box: Box, search: _Dijkstra) -> int:
+    k, work = len(market.prices), 0
     expect_network(network, market)
     expect((len(graph.firsts) == k) & (len(box.low) == k) & (len(box.high) == k))
-    expect((len(search.distances) == k) & (len(search.reached) == k))
+    expect((len(search.distances) == k) & (len(search.reached) == len(search.heap) == k))
     for sign in (PUSH, PULL):
         for source in range(k):
             while _excess(market, box, source, sign) > 0:
-                end, room = _find_outlet(network, graph, market, box, search, source, sign)
-                rows = min(room, _excess(market, box, source, sign))
-                rows = move_along(network, search.trail, source, end, rows)
+                if work > _SLICE:
+                    return _PAUSED
+                end, room, more = _find_outlet(network, graph, market, box, search, source, sign)
+                rows, work = min(room, _excess(market, box, source, sign)), work + more
+                rows = narrowest(network, search.trail, source, end, rows)
+                move_along(network, search.trail, source, end, rows)
                 market.sizes[source] -= sign * rows
                 market.sizes[end] += sign * rows
                 if rows and not _open_path(network, graph, search.trail, source, end, rows):
-                    return False
-    return True
+                    return _FULL
+    return _BALANCED
 
 
-def balance(network: Network, market: Market, box: Box) -> None:
-    """Move rows and prices until every cluster has the size that suits its price, or is walled."""
-    k, moves = len(market.prices), len(network.centers)  # a group starts on one edge
-    distances, reached, *trail = np.full((5, k), _UNREACHED)
-    search = _Dijkstra(distances, reached, Trail(*trail))
-    while not _balance(network, make_graph(network, k, _ROOM * moves), market, box, search):
-        moves = max(moves, int(np.diff(network.starts)[network.groups[network.flows > 0]].sum()))
+def balance(network: Network, market: Market, box: Box, most_arcs: float) -> None:
+    """Move rows and prices until every cluster has the size that suits its price, or is walled.
+
+    Raises ``TooSlow`` some time after it has looked at ``most_arcs``.
+    """
+    k, state = len(market.prices), _FULL
+    distances, reached, heap, places, *trail = np.full((7, k), _UNREACHED)
+    search = _Dijkstra(distances, reached, heap, places, Trail(*trail))
+    arcs = min(_ARCS_EACH * k, len(network.flows)) + k
+    while state != _BALANCED:
+        graph = make_graph(network, k, arcs)
+        while (state := _balance(network, graph, market, box, search)) == _PAUSED:
+            if (most_arcs := most_arcs - _SLICE) < 0:
+                raise TooSlow
+        arcs = max(len(graph.arcs), 2 * int(graph.used.min()))
+        del graph
 
 
 def misplaced(market: Market) -> int:
     """By how many rows the sizes miss those that suit the prices. With none, they are optimal."""
     prices, sizes, least, most = market
     suited = np.clip(sizes, np.where(prices > 0, most, least), np.where(prices < 0, least, most))
-    return int(np.abs(sizes - suited).sum())
+    return sum(np.abs(sizes - suited).tolist())

@@ -12,8 +12,9 @@ from ..runtime.compiler import expect, inlined, parallel
 from ..runtime.threads import Team
 from ..simd.memory import at, load
 from ..simd.vector import reinterpret, splat, total
-from .measure import row_buffers
+from .measure import pair_distances, row_buffers
 from .rows import (
+    ABSENT,
     WIDTH,
     Rows,
     absent_or_holds,
@@ -94,3 +95,19 @@ def hash_and_measure(team: Team, rows: Rows, centers: Array, cells: Array) -> tu
 
 def fingerprints_of(team: Team, rows: Rows) -> Array:
     return hash_and_measure(team, rows, np.empty((0, rows.d)), np.empty(0, np.int32))[0]
+
+
+def first_copy_of_each(team: Team, rows: Rows, weights: Array = ABSENT) -> Array:
+    """For each row, the first with its values and weight. Two hashes find it, and are tested."""
+    origin, cells = np.zeros((1, rows.d)), np.zeros(rows.n, np.int32)
+    fingerprints, lengths = hash_and_measure(team, rows, origin, cells)
+    keys = lengths.view(np.int64) ^ fingerprints.astype(np.int64) << 32
+    if len(weights):
+        keys ^= weights.view(np.int64) * _MIXERS[0]
+    _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True)
+    firsts = firsts[copy_of].astype(np.int32)
+    later = np.flatnonzero(firsts != np.arange(rows.n))
+    differ = pair_distances(team, (rows, later), (rows, firsts[later])) > 0
+    differ |= weights[later] != weights[firsts[later]] if len(weights) else False
+    firsts[later[differ]] = later[differ]
+    return firsts

@@ -1,9 +1,10 @@
 """The screen where centres have prices: which of them are nearly the cheapest for each row.
 
 A pair's *cost* is weight x distance, and its *excess* is its cost and price less those of the
-row's cheapest centre. A pair is wanted if its excess is within the centre's *reach*. The screen's
+row's cheapest centre. A pair is wanted if its excess is within the *reach*. The screen's
 bounds hold for the computed distance, and rounding is monotonic, so they hold for the cost too.
-The reach includes a margin for the rounding of sums with prices.
+Where many centres lie close, a row's own *room* is less than that, and leaves it only a few pairs.
+Both include a margin for the rounding of sums with prices.
 
 A cohort of panels keeps a *gap* for each centre: a lower bound on the excess in all of its rows.
 It scores only the centres whose gaps have closed.
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import D1, D2, Array, Float32, Float64, Int32
+from ...arrays import D1, D2, Array, Float32, Float64, Int8, Int32
 from ...kernels.exact.rows import distance, prefetch_row, read_row
 from ...kernels.runtime.compiler import expect, helper, inlined, parallel
 from ...kernels.screening.panels import (
@@ -29,7 +30,7 @@ from ...kernels.screening.panels import (
 from ...kernels.screening.prefetch import clear_queue
 from ...kernels.screening.screen import FAR, CenterTable, Screen
 from ...kernels.screening.sweep import lower_bound, row_errors, score, upper_bound
-from ...kernels.simd.memory import Lanes, Pointer, append_chosen, at, load, store
+from ...kernels.simd.memory import Lanes, Pointer, append_chosen, at, load, stack, store
 from ...kernels.simd.target import LANES
 from ...kernels.simd.vector import (
     bits,
@@ -41,7 +42,6 @@ from ...kernels.simd.vector import (
     minimum,
     splat,
     sqrt,
-    total,
     where,
 )
 from ..flow.network import Pairs
@@ -52,18 +52,27 @@ from ..flow.network import Pairs
 LEEWAY = 2.0**-30
 #: A gap is stored as a float32: a little smaller, by more than its rounding, and in range.
 _INWARD, _TINY, _HUGE = 1 - 2.0**-22, 2.0**-126, 2.0**120
-#: What a worker adds up: bounds on its rows' total cost, and the pairs that it has found.
-LOW, HIGH, FOUND = range(3)
+#: What a worker reports: the pairs that it has found, and the least room of its rows.
+FOUND, LEAST_ROOM = range(2)
+#: For each row: it wants no pair; or a few; or all within reach.
+IDLE, FEW, ALL = range(3)
+#: The most that "a few" can be.
+MOST_PAIRS = 15
+_RANKED = (MOST_PAIRS + 1) * LANES
 
 
 class Quote(NamedTuple):
     """For each centre, padded to a multiple of 16."""
 
     prices: Float64[D1]
-    reaches: Float64[D1]
     before: Float64[D1]  # its price in the last pass
     drifts: Float64[D1]  # at least how far it has moved since
     dearest: float  # the greatest size of any of those prices
+    reach: float
+    few: int
+    share: float
+    margin: float
+    wants: Int8[D1]  # for each row
 
 
 class Cohorts(NamedTuple):
@@ -78,7 +87,7 @@ class Cohorts(NamedTuple):
 class Findings(NamedTuple):
     labels: Int32[D1]  # each row's cheapest centre
     pairs: Pairs[D2]  # (workers, room) each: those wanted, of the rows that have several
-    sums: Float64[D2]  # (workers, 16): LOW, HIGH and FOUND. Pairs beyond the room are only counted
+    sums: Float64[D2]  # (workers, 16): FOUND and LEAST_ROOM. Pairs beyond the room are only counted
     costs: Float64[D2]  # (workers, centres), for scratch
 
 
@@ -89,7 +98,7 @@ def _own_costs(cohorts: Cohorts, quote: Quote, first: int, stop: int) -> tuple[f
     for lane in range(first, stop):
         c, root = cohorts.cheapest[lane], cohorts.roots[lane]
         weight = cohorts.weights[lane] if len(cohorts.weights) else 1.0
-        drift = quote.drifts[c]
+        drift = quote.drifts[c] if weight else 0.0
         top = max(top, root * root * weight + quote.before[c])
         rise = max(rise, drift * (2 * root + drift) * weight + (quote.prices[c] - quote.before[c]))
         heaviest = max(heaviest, weight)
@@ -120,7 +129,7 @@ def _list_due(cohorts: Cohorts, cohort: int, quote: Quote, k: int, listed: Point
         gap -= root * load(quote.drifts, c, 16) * (2 * np.sqrt(heaviest))
         # An infinite drift may leave NaN, which becomes 0 too. Such a gap is measured at once.
         gap = maximum(gap + (load(quote.prices, c, 16) - before) - rise, 0)
-        due = (gap <= load(quote.reaches, c, 16)) & (lane_numbers(16) < k - c)
+        due = (gap <= quote.reach) & (lane_numbers(16) < k - c)
         store(gaps, c, where(due, _HUGE, _stored(gap, cohorts.unit)))
         count = append_chosen(listed, count, c, bits(due))
     return count
@@ -136,11 +145,8 @@ def _least_cost(screen: Screen, scores: Lanes, error: Lanes, weights: Lanes) -> 
 @inlined
 def _favourites(
     screen: Screen, panel: Pointer, work: Work, count: int, prices: Array, weights: Lanes
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """The centre that looks cheapest for each lane: its number, its price and two bounds.
-
-    They are an upper one on the root of the distance, and a lower one on the cost.
-    """
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The centre that looks cheapest for each lane, its price, and at least its root."""
     scale, best = weights * (1 / screen.gain) * (1 / screen.gain), splat(np.inf, LANES)
     names, price = splat(work.listed[0], LANES), splat(prices[work.listed[0]], LANES)
     scores, errors = load(work.scores, 0, LANES), splat(work.errors[0], LANES)
@@ -154,7 +160,26 @@ def _favourites(
     error, fuzz = row_errors(screen, panel)
     upper = upper_bound(scores, fuzz, error + errors, screen.slack)
     roots = where(upper < FAR, convert(upper, np.float64) * (1 / screen.gain), np.inf)
-    return names, price, roots, _least_cost(screen, scores, error + errors, weights)
+    return names, price, where(weights > 0, roots, 0)  # no weight, no cost, even if infinitely far
+
+
+@inlined
+def _rooms(screen: Screen, work: Work, count: int, quote: Quote, weights: Lanes) -> Lanes:
+    """A share of the excess that the first centre after a few seems to have."""
+    if count <= quote.few or quote.few > MOST_PAIRS:
+        return splat(np.inf, LANES)
+    scale, ranked = weights * (1 / screen.gain) * (1 / screen.gain), stack(_RANKED, np.float64)
+    for rank in range(quote.few + 1):
+        store(ranked, rank * LANES, splat(np.inf, LANES))
+    for slot in range(count):
+        guess = convert(load(work.scores, slot * LANES, LANES), np.float64) * scale
+        guess += quote.prices[work.listed[slot]]
+        for rank in range(quote.few + 1):
+            held = load(ranked, rank * LANES, LANES)
+            store(ranked, rank * LANES, minimum(guess, held))
+            guess = maximum(guess, held)
+    excess = load(ranked, quote.few * LANES, LANES) - load(ranked, 0, LANES)
+    return maximum(excess * quote.share, 0) + quote.margin
 
 
 @helper
@@ -166,21 +191,27 @@ def _screen_panel(
     quote: Quote,
     cohorts: Cohorts,
     p: int,
-    sums: Pointer,
-    real: int,
+    rooms: Pointer,
 ) -> tuple[int, int]:
     """Measure the listed centres' gaps, and settle the lanes that can want only one centre.
 
-    Returns the number of rivals, and the mask of the other lanes.
+    Returns the number of rivals, and the mask of the other lanes. Leaves each lane's room.
     """
     first, gaps = p * LANES, at(cohorts.gaps[p // cohorts.size], 0)
     weights = load(cohorts.weights, first, LANES) if len(cohorts.weights) else splat(1.0, LANES)
-    names, price, roots, low = _favourites(screen, panel, work, count, quote.prices, weights)
+    names, price, roots = _favourites(screen, panel, work, count, quote.prices, weights)
     store(cohorts.cheapest, first, names)
     store(cohorts.roots, first, roots)
     high, error = roots * roots * weights, row_errors(screen, panel)[0]
     ceiling = high + price
     ceiling += (high + quote.dearest) * LEEWAY  # for the roundings in a gap, at any later quantum
+    wants = stack(LANES, np.int32)
+    for lane in range(LANES):
+        wants[lane] = at(quote.wants, work.members[lane])[0]
+    room = where(load(wants, 0, LANES) == FEW, _rooms(screen, work, count, quote, weights), np.inf)
+    store(rooms, 0, room)
+    # An idle lane still needs its very cheapest centre: the gaps are measured from that.
+    room = where(load(wants, 0, LANES) == IDLE, 0, room)
     rivals, seen, contested = 0, 0, bits(roots == np.inf)
     for slot in range(count):
         c, scores = work.listed[slot], load(work.scores, slot * LANES, LANES)
@@ -188,15 +219,11 @@ def _screen_panel(
         excess = cost + quote.prices[c] - ceiling
         gap = min(max(least(excess), 0.0) * (_INWARD / cohorts.unit) - _TINY, _HUGE)
         gaps[c] = min(gaps[c], np.float32(gap))
-        lanes = bits(excess <= quote.reaches[c])
+        lanes = bits(excess <= minimum(room, quote.reach))
         work.rivals[rivals], work.rival_lanes[rivals] = c, lanes
         rivals += lanes != 0
         contested |= seen & lanes
         seen |= lanes
-    settled = (splat(np.int32(contested), LANES) >> lane_numbers(LANES) & 1) == 0
-    settled &= lane_numbers(LANES) < real
-    sums[LOW] += total(where(settled, low, 0.0))
-    sums[HIGH] += total(where(settled, high, 0.0))
     return rivals, contested
 
 
@@ -231,22 +258,41 @@ def _measure_lane(
 
 
 @inlined
+def _exact_room(costs: Pointer, centers: Pointer, count: int, quote: Quote) -> float:
+    """The same as ``_rooms``, where the screen could not tell a row's rivals apart."""
+    ranked = stack(_RANKED, np.float64)
+    for rank in range(quote.few + 1):
+        ranked[rank] = np.inf
+    for place in range(count):
+        priced = costs[place] + quote.prices[centers[place]]
+        for rank in range(quote.few + 1):
+            ranked[rank], priced = min(priced, ranked[rank]), max(priced, ranked[rank])
+    return (ranked[quote.few] - ranked[0]) * quote.share + quote.margin
+
+
+@inlined
 def _report(
-    out: Findings, worker: int, row: int, centers: Pointer, count: int, best: int, quote: Quote
+    out: Findings,
+    worker: int,
+    row: int,
+    rivals: tuple[Pointer, int, int],
+    quote: Quote,
+    room: float,
 ) -> None:
-    """Keep a row's wanted pairs, if it has several."""
-    costs, sums = at(out.costs[worker], 0), at(out.sums[worker], 0)
-    lowest, low, high = costs[best] + quote.prices[centers[best]], np.inf, 0.0
+    """Keep a row's wanted pairs, if it has several. ``rivals``: a list, its length and its best."""
+    (centers, count, best), costs, sums = rivals, at(out.costs[worker], 0), at(out.sums[worker], 0)
+    lowest = costs[best] + quote.prices[centers[best]]
+    if count > quote.few and room < np.inf:
+        room = min(room, _exact_room(costs, centers, count, quote))
+        sums[LEAST_ROOM] = min(sums[LEAST_ROOM], room)
     first = found = int(sums[FOUND])
     for place in range(count):
         c, cost = centers[place], costs[place]
-        if cost + quote.prices[c] - lowest <= quote.reaches[c]:
+        if cost + quote.prices[c] - lowest <= min(quote.reach, room):
             if found < out.pairs.rows.shape[1]:
                 out.pairs.rows[worker, found], out.pairs.centers[worker, found] = row, c
                 out.pairs.costs[worker, found] = cost
-            found, low, high = found + 1, min(low, cost), max(high, cost)
-    sums[LOW] += low
-    sums[HIGH] += high
+            found += 1
     if found > first + 1:
         sums[FOUND] = found
 
@@ -267,17 +313,19 @@ def sift(
     expect(fit_together(panels, table) & (k <= arena.scored) & (len(out.labels) == rows.n))
     expect((len(quote.prices) == cohorts.gaps.shape[1]) & (k <= len(quote.prices)))
     expect((len(cohorts.cheapest) == len(panels.order)) & (out.costs.shape[1] >= k))
-    sums, costs = at(out.sums[worker], 0), at(out.costs[worker], 0)
+    expect(len(quote.wants) == rows.n)
+    sums, costs, rooms = at(out.sums[worker], 0), at(out.costs[worker], 0), stack(LANES, np.float64)
     for cohort in range(task * size, min(task * size + size, len(cohorts.gaps))):
         count, first = _list_due(cohorts, cohort, quote, k, work.listed), cohort * cohorts.size
         for p in range(first, min(first + cohorts.size, len(panels.order) // LANES)):
             clear_queue(work.ahead)
             want_panel(panels, p + 1, work)
-            panel, real = open_panel(panels, p, work), min(rows.n - p * LANES, LANES)
+            panel = open_panel(panels, p, work)
             score(panels.screen, table, panel, work.listed, count, work.scores, work.errors, work)
             rivals, contested = _screen_panel(
-                panels.screen, panel, work, count, quote, cohorts, p, sums, real
+                panels.screen, panel, work, count, quote, cohorts, p, rooms
             )
+            sums[LEAST_ROOM] = min(sums[LEAST_ROOM], least(load(rooms, 0, LANES)))
             waiting = contested
             while waiting:
                 prefetch_row(rows, work.members[lowest_bit(waiting)])
@@ -293,7 +341,8 @@ def sift(
                 )
                 cohorts.cheapest[place] = work.near[best]
                 cohorts.roots[place] = np.sqrt(own) * (1 + LEEWAY)
-                if lane < real:
-                    _report(out, worker, row, work.near, found, best, quote)
-            for lane in range(real):
+                fills_panel = lane > 0 and row == work.members[lane - 1]
+                if quote.wants[row] != IDLE and not fills_panel:
+                    _report(out, worker, row, (work.near, found, best), quote, rooms[lane])
+            for lane in range(LANES):
                 out.labels[work.members[lane]] = cohorts.cheapest[p * LANES + lane]
