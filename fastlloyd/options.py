@@ -75,7 +75,7 @@ def _as_count_or_auto(value: Any, name: str) -> int | str:
 
 
 def _as_not_negative(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be finite and not negative, not {value}")

@@ -22,6 +22,7 @@ OPTIONS = {
     "centres as init": {"init": X[:2]},
     **{name: {name: True} for name in ("standardize", "refine", "verify", "track_inertia")},
     **{name: {name: 30} for name in ("size_min", "size_max", "batch_size", "train_size")},
+    **{name: {name: 30.0} for name in ("weight_min", "weight_max")},
     "trim": {"trim": 0.1},
     "algorithm": {"algorithm": "elkan"},
     "empty": {"empty": "keep"},
@@ -82,6 +83,6 @@ def test_older_handlers_catch_a_refusal():
     for caught in (ValueError, TypeError, NotImplementedError):
         assert issubclass(fastlloyd.UnsupportedError, caught)
     with pytest.raises(fastlloyd.UnsupportedError):
-        fastlloyd.KMeans(2, trim=0.1, size_max=40).fit(X)
+        fastlloyd.KMeans(2, weight_max=40, size_max=40).fit(X)
     with pytest.raises(fastlloyd.UnsupportedError):
         fastlloyd.faiss.Kmeans(4, 2, spherical=True, int_centroids=True)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from support import blobs
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = "".join((DOCS / name).read_text("utf-8") for name in ("codebooks.md", "scikit-learn.md"))
+NAMES = "codebooks", "indexes", "limits", "scikit-learn"
+PAGES = "".join((DOCS / f"{name}.md").read_text("utf-8") for name in NAMES)
 
 
 def follow(title, **given):
@@ -16,10 +18,17 @@ def follow(title, **given):
     return given
 
 
-def test_an_index_finds_its_vectors():
-    X = blobs(4000, 32, dtype=np.float32)
-    index = follow("An IVF-PQ index", X=X)["index"]
-    assert np.mean(index.search(X, 1)[1][:, 0] == np.arange(len(X))) > 0.99
+@pytest.mark.parametrize("title", ["One call", "Inner products", "Spilling"])
+def test_an_index_finds_its_vectors(title):
+    ids = follow(title, X=np.random.default_rng(0).standard_normal((4000, 32), np.float32))["ids"]
+    assert list(ids[:, 0]) == [0, 1, 2, 3, 4]
+    assert [len(set(own)) for own in ids] == [10] * 5
+
+
+def test_territories_have_equal_revenue():
+    revenue = np.random.default_rng(0).lognormal(7, 1, 2000).round(2)
+    made = follow("Territories", places=blobs(2000, 2, clusters=3), revenue=revenue)
+    assert np.abs(made["territories"].cluster_weights / made["mean"] - 1).max() <= 0.05
 
 
 def test_weights_at_four_bits():

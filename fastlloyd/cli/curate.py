@@ -123,6 +123,8 @@ def dedupe(args: Namespace) -> Answer:
         name = _write_verdicts(work, search, corpus, args)
         if shards:
             write_shards(shards, work.data, np.flatnonzero(~search.duplicate))
+    if not shards and (args.out / STEM).exists():
+        say(f"The shards in {args.out / STEM} came from an earlier run: --write replaces them")
     count, rows = int(search.duplicate.sum()), len(search.duplicate)
     summary = work.data._describe() | {
         "threshold": args.threshold,
@@ -130,7 +132,7 @@ def dedupe(args: Namespace) -> Answer:
         "against": corpus._describe() if corpus else None,
         "duplicates": count,
     }
-    kept = f", and the {rows - count:,} kept rows in {args.write}" * bool(shards)
+    kept = f", and the {rows - count:,} kept rows in {args.write}" * bool(shards and count < rows)
     return summary, (
         f"{count:,} of {rows:,} rows ({count / rows:.1%}) are near duplicates. {search.scope} "
         f"The results are in {args.out / name}{kept}"

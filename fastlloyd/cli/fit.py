@@ -70,9 +70,9 @@ def _check_limits(options: Options, data: Dataset) -> None:
     if data.weights is None or not (options.size_min or options.size_max):
         return
     for flag, limit in (("--size-min", options.size_min), ("--size-max", options.size_max)):
-        if (most := np.max(limit or 0)) > data.X.shape[0]:
+        if (least := min(limit) if isinstance(limit, list) else limit or 0) > data.X.shape[0]:
             raise ValueError(
-                f"{flag} counts rows, not weight, and {most:,} is more than all "
+                f"{flag} counts rows, not weight, and {least:,} is more than all "
                 f"{data.X.shape[0]:,} of them: use {flag.replace('size', 'weight')} for weight"
             )
     say("The size limits count rows, not weight.")

@@ -1,6 +1,5 @@
 """``fastlloyd index``."""
 
-import re
 import sys
 from argparse import Namespace
 from contextlib import suppress
@@ -12,7 +11,7 @@ import numpy as np
 from ..arrays import Array
 from ..extras import require
 from ..faiss.building import as_ids, build
-from ..faiss.ivf import InvertedFile
+from ..faiss.ivf import InvertedFile, cause_of
 from ..files.dataset import Dataset
 from ..files.folders import INDEX, INDEX_IDS
 from ..files.output import write_table
@@ -28,7 +27,7 @@ def _new_index(faiss: Any, d: int, args: Namespace) -> Any:
     try:
         index = faiss.index_factory(d, args.factory, getattr(faiss, METRICS[args.index_metric]))
     except RuntimeError as error:
-        cause = re.sub(r"^Error in .*?:\d+: ", "", str(error), flags=re.DOTALL)
+        cause = cause_of(error)
         raise ValueError(f"faiss cannot make {args.factory!r} for {d} columns: {cause}") from None
     InvertedFile(index).lists.cp.seed = args.random_state % 2**31
     return index

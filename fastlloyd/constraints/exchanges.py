@@ -28,6 +28,16 @@ class _Offer(NamedTuple):
     costs: Array  #: what each would add to the inertia, in units of weight
 
 
+class _Exchange(NamedTuple):
+    """The least is the best."""
+
+    rate: float  #: the cost of each unit of misfit that it mends
+    change: int  #: in the misfits
+    partner: int
+    ours: int
+    theirs: int
+
+
 class _Mender:
     def __init__(
         self, source: InMemory, centers: Array, amounts: Array, quota: Quota, labels: Array
@@ -44,8 +54,7 @@ class _Mender:
         amounts = self._amounts[rows]
         return _Offer(np.append(rows, -1), np.append(amounts, 0), np.append(added * amounts, 0))
 
-    def _best_with(self, c: int, partner: int, count: int) -> tuple[float, int, int, int]:
-        """The least cost for each unit of misfit that is mended, the partner, and the two rows."""
+    def _best_with(self, c: int, partner: int, count: int) -> _Exchange:
         ours, theirs = self._offer(c, partner, count), self._offer(partner, c, count)
         sent = ours.amounts[:, None] - theirs.amounts
         mended = np.zeros_like(sent)
@@ -54,21 +63,20 @@ class _Mender:
             mended += misfits(load, own) - misfits(load + change, own)
         costs = np.maximum(ours.costs[:, None] + theirs.costs, 0)
         rates = np.divide(costs, mended, out=np.full(costs.shape, np.inf), where=mended > 0)
-        i, j = np.unravel_index(rates.argmin(), rates.shape)
-        return float(rates[i, j]), partner, int(ours.rows[i]), int(theirs.rows[j])
+        best = np.where(rates == rates.min(), mended, 0).argmax()
+        i, j = np.unravel_index(best, rates.shape)
+        return _Exchange(rates.min(), -mended[i, j], partner, ours.rows[i], theirs.rows[j])
 
     def exchange(self, c: int) -> bool:
         """Make the best that lessens the misfits, if there is one."""
         loads, (least, most) = self.loads, self._quota
-        apart = own_distances(
-            self._source.team, view_rows(self._centers), self._centers[c, None], None
-        )
+        team, centers = self._source.team, self._centers
+        apart = own_distances(team, view_rows(centers), centers[c, None], None)
         partners = np.argsort(apart, kind="stable")
-        partners = partners[
-            (loads < most if loads[c] > most[c] else loads > least)[partners]
-        ].tolist()
+        can_help = loads < most if loads[c] > most[c] else loads > least
+        partners = partners[can_help[partners]].tolist()
         for asked, count in SEARCHES if partners else ():
-            rate, partner, ours, theirs = min(
+            rate, _, partner, ours, theirs = min(
                 self._best_with(c, other, count) for other in partners[:asked]
             )
             if rate < np.inf:

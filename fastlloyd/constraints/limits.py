@@ -29,7 +29,7 @@ class Limits(NamedTuple):
     @property
     def differ(self) -> bool:
         """Whether it matters which cluster has which number."""
-        return any(np.ptp(limit) for limit in self[:2] if limit is not None)
+        return any(len(set(limit)) > 1 for limit in self[:2] if isinstance(limit, list))
 
     def arrays(self, k: int) -> tuple[Array, Array]:
         """As float64. There is one for each cluster."""
@@ -37,7 +37,7 @@ class Limits(NamedTuple):
             if isinstance(limit, list) and len(limit) != k:
                 raise ValueError(f"{name} has {len(limit):,} values, but there are {k:,} clusters")
         least, most = self.least or 0, np.inf if self.most is None else self.most
-        return np.full(k, least, np.float64), np.full(k, most, np.float64)
+        return np.full(k, np.array(least, np.float64)), np.full(k, np.array(most, np.float64))
 
     def check_order(self) -> None:
         if self.least is None or self.most is None:
@@ -68,16 +68,16 @@ class Limits(NamedTuple):
                 f"It {'can be at most' if sign > 0 else 'must be at least'} {best:.15g}"
             )
 
-    def in_proportion(self, part: int | float, whole: int | float) -> "Limits":
-        """For a sample. Rounding outward keeps them possible."""
+    def in_proportion(self, part: int | float, whole: int | float, heaviest: float) -> "Limits":
+        """For a sample. They stay possible: rounded outward, or widened by its heaviest row."""
 
         def scaled(limit: Limit, sign: int) -> Limit:
             if isinstance(limit, list):
                 return [scaled(own, sign) for own in limit]
-            if limit is None or self.by_weight:
-                return limit and limit * (part / whole)
+            if limit is None:
+                return None
+            if self.by_weight:
+                return max(limit * (part / whole) - sign * heaviest, 0.0)
             return sign * (sign * limit * part // whole)
 
-        if part == whole:
-            return self
         return self._replace(least=scaled(self.least, 1), most=scaled(self.most, -1))

@@ -44,8 +44,11 @@ class Steering(NamedTuple):
 
     def for_sample(self, sample: Source, everything: Source) -> "Steering":
         assert isinstance(sample, InMemory) and isinstance(everything, InMemory)
+        if not self.limits or sample.n == everything.n:
+            return self
+        heaviest = float(sample.given_weights().max()) if sample.weighted else 1.0
         totals = self._total(sample), self._total(everything)
-        return self._replace(limits=self.limits and self.limits.in_proportion(*totals))
+        return self._replace(limits=self.limits.in_proportion(*totals, heaviest))
 
     def arrange(self, source: Source, centers: Array) -> Array:
         """Centres in the order that gives the greatest limits to those with most near them."""

@@ -6,75 +6,28 @@ leave room for that. Where some rows are too heavy for it, they are placed first
 make up the difference. What is still amiss is mended by exchanges of rows.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends import InMemory
-from ..data.checks import RowError
 from .exchanges import mend, misfits
 from .flow.network import Quota, loads_of
 from .flow.ties import Pieces
-from .limits import TOLERANCE, Limits
 from .transport.solver import Plan
+from .units import Units
 
-#: The weight of all rows is under 2**this units.
-UNIT_BITS = 60
 #: The room left for rounding is at most this share of a cluster's mean weight.
 MOST_ROOM = Fraction(1, 400)
 #: In each further plan the rows are this many times lighter, while they have this share of all.
 LIGHTER, LEAST_SHARE = 4, Fraction(1, 16)
 
 
-class Units(NamedTuple):
-    """Weights as whole numbers, with no common factor."""
-
-    amounts: Array
-    unit: Fraction  #: in the user's units of weight
-    exact: bool
-
-    @classmethod
-    def of(cls, source: InMemory) -> "Units":
-        weights = source.given_weights() if source.weighted else np.ones(source.n)
-        exponent = math.frexp(source.total_weight())[1] - UNIT_BITS
-        scaled = np.ldexp(weights, -exponent)
-        amounts = np.maximum(np.rint(scaled), weights > 0).astype(np.int64)
-        factor = int(np.gcd.reduce(amounts))
-        whole = bool((weights % 1 == 0).all() and (amounts == scaled).all())
-        return cls(amounts // factor, factor * Fraction(2) ** exponent, whole)
-
-    def quota(self, limits: Limits, amounts: Array, k: int, whose: str) -> Quota:
-        """An error unless rows that could be split would keep the limits."""
-        total, slack = int(amounts.sum()), Fraction(0 if self.exact else 2 * TOLERANCE)
-        limits.check(float(total * self.unit), k, whose)
-        cap, (lows, highs) = float(2 * total * self.unit), limits.arrays(k)
-        least = [math.ceil(Fraction(low) * (1 - slack) / self.unit) for low in lows.tolist()]
-        most = [
-            min(Fraction(min(high, cap)) * (1 + slack) // self.unit, total)
-            for high in highs.tolist()
-        ]
-        if amounts.max() > max(most):
-            row = int(amounts.argmax())
-            raise RowError(
-                f"weight_max cannot hold: row {row} alone weighs {self.written(amounts[row])}, and "
-                f"no cluster may have more than {highs.max():,.15g}",
-                row,
-            )
-        if not sum(least) <= total <= sum(most) or any(map(int.__gt__, least, most)):
-            raise ValueError(
-                "the limits by weight cannot hold: every weight is a multiple of "
-                f"{self.written(1)}, so the clusters need {self.written(sum(least))} in all, or "
-                f"take {self.written(sum(most))}, and {whose} {self.written(total)}"
-            )
-        return Quota(np.array(least), np.array(most))
-
-    def written(self, amount: int) -> str:
-        return f"{float(int(amount) * self.unit):,.15g}"
+class NoFit(ValueError):
+    """No labels were found that keep the limits, though some may exist."""
 
 
 def round_pieces(pieces: Pieces, amounts: Array, labels: Array) -> None:
@@ -120,9 +73,9 @@ def _weight_limits(amounts: Array, room: int) -> list[int]:
 
 
 def _narrowed(quota: Quota, room: int, total: int) -> Quota:
-    """By the room on each side that has a limit, as far as ``total`` can still be placed."""
+    """By the room on each side that has a limit that could bind."""
     least = np.where(quota.least > 0, quota.least + room, 0)
-    return Quota(least, np.maximum(quota.most - room * (quota.most < total), least))
+    return Quota(least, quota.most - room * (quota.most < total))
 
 
 def place_whole_rows(
@@ -152,7 +105,7 @@ def place_whole_rows(
     loads = mend(source, centers, amounts, quota, labels)
     for c in np.flatnonzero(misfits(loads, quota))[:1]:
         low, high, load = map(units.written, (quota.least[c], quota.most[c], loads[c]))
-        raise ValueError(
+        raise NoFit(
             f"no labels were found that keep the limits by weight: cluster {c} needs from {low} to "
             f"{high}, and the best try gave it {load}. Rows weigh up to "
             f"{units.written(heaviest[0])} and cannot be split, so allow about that much more "

@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..backends import local_source, make_team
 from ..backends.dense import DenseSource
 from ..compatibility import refuse_conflicts
-from ..data.checks import LARGEST, as_choice, as_count, refuse_values
+from ..data.checks import LARGEST, as_count, refuse_values
 from ..data.dense import unit_scales
 from ..data.intake import as_rows, check_width
 from ..data.memory import available_memory, is_mapped
@@ -45,11 +45,9 @@ def count_probes(probes: Any, shape: tuple[int, int], corpus_rows: int, k: int) 
     if isinstance(probes, str):
         n, d = shape
         quick = (n * (n - 1) // 2 + n * corpus_rows) * (d + PAIR_COLUMNS) <= EXACT_SEARCH
-        if (
-            as_choice(probes, "probes", ("auto", "all")) == "all"
-            or quick
-            or not FEW_CLUSTERS < k < n
-        ):
+        if probes not in ("auto", "all"):
+            raise ValueError(f"probes must be one of 'auto', 'all' or a number, not {probes!r}")
+        if probes == "all" or quick or not FEW_CLUSTERS < k < n:
             return None
         probes = AUTO_PROBES
     return count if (count := as_count(probes, "probes")) < k else None

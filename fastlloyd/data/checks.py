@@ -99,7 +99,7 @@ def as_matrix(value: Any, name: str) -> Array:
 
 def refuse_values(X: Array, name: str, first_row: int = 0, columns: Sequence[str] = ()) -> None:
     """Raise for the first row with a value that is not finite or too large, if there is one."""
-    X = X.reshape(len(X), -1) if X.ndim == 1 else X
+    X = X[:, None] if X.ndim == 1 else X
     step = max(1, (1 << 20) // X.shape[1])
     for start in range(0, len(X), step):
         block = X[start : start + step].astype(np.float64)

@@ -1,5 +1,6 @@
 """The parts of a faiss inverted-file index that can be built, and what faiss calls them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from ..quantize.codes import MOST_CODES
 #: By exact class, as a subclass keeps more than these do.
 _LISTS = "IndexIVFFlat", "IndexIVFPQ", "IndexIVFScalarQuantizer"
 _QUANTIZERS = "IndexFlat", "IndexFlatL2", "IndexFlatIP", "IndexHNSWFlat"
+
+
+def cause_of(error: RuntimeError) -> str:
+    """faiss's message, without the place in its source."""
+    return re.sub(r"^Error in .*?:\d+: ", "", str(error), flags=re.DOTALL)
 
 
 def _refuse(what: str, advice: str) -> None:
@@ -50,7 +56,7 @@ class InvertedFile:
             _refuse("a quantiser of another metric than its index", "give them the same one")
         if self.pq and self.pq.ksub > MOST_CODES:
             _refuse(f"PQ codes of {self.pq.nbits} bits", "the most is 16")
-        if lists.is_trained and not self.has_centers:
+        if (lists.is_trained or quantizer.ntotal) and not self.has_centers:
             raise ValueError(f"the index has {lists.nlist} lists, but {quantizer.ntotal} centres")
 
     def check_adding(self, has_ids: bool, spill: bool) -> None:

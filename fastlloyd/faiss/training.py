@@ -11,8 +11,8 @@ from ..hierarchical.hierarchy import hierarchy
 from ..kernels.runtime.threads import Team
 from ..quantize.quantizers import ProductQuantizer
 from ..seeding.uniform import draw_sample
-from .filing import Filing, has_direction
-from .ivf import InvertedFile
+from .filing import Filing, has_direction, squared_lengths
+from .ivf import InvertedFile, cause_of
 
 #: For a transform: as many rows as faiss's OPQ would keep.
 TRANSFORM_ROWS = 1 << 16
@@ -20,6 +20,8 @@ TRANSFORM_ROWS = 1 << 16
 LENGTH_ROWS = 1 << 10
 #: The centres train on a sample only if that is at most this share of the rows, as it is a copy.
 SAMPLE_SHARE = 1 / 4
+#: For the codebooks, no row counts more than this many times a usual one, or that much less.
+MOST_WEIGHT = 256
 
 
 class Lesson(NamedTuple):
@@ -84,8 +86,15 @@ def _train_centers(lesson: Lesson) -> None:
     if index.by_product:
         some = slice(None, None, 1 + len(rows) // LENGTH_ROWS)
         centers = centers * _usual_projection(rows[some], centers[tree.labels[some]])
-    index.quantizer.reset()
     index.quantizer.add(np.ascontiguousarray(centers, np.float32))
+
+
+def _for_relative_error(team: Team, residuals: Array) -> Array | None:
+    """Weights. Where residuals are short, neighbours lie close, and need finer codes."""
+    squares = squared_lengths(team, residuals)
+    if not (usual := np.median(squares)):
+        return None
+    return usual / squares.clip(usual / MOST_WEIGHT, usual * MOST_WEIGHT)
 
 
 def _train_codes(lesson: Lesson, spill: bool) -> None:
@@ -103,11 +112,10 @@ def _train_codes(lesson: Lesson, spill: bool) -> None:
     codes = ProductQuantizer(
         pq.M, pq.ksub, train_size=None, random_state=lesson.random, n_threads=team.size
     )
-    codebooks = codes.fit(rows).codebooks
+    codebooks = codes.fit(rows, sample_weight=_for_relative_error(team, rows)).codebooks
     index.faiss.copy_array_to_vector(codebooks.ravel(), pq.centroids)
-    if (
-        lists.do_polysemous_training and lists.polysemous_ht
-    ):  # slow, and of no use to other searches
+    # This is slow, and of no use to other searches.
+    if lists.do_polysemous_training and lists.polysemous_ht:
         ordering = lists.polysemous_training or index.faiss.PolysemousTraining()
         ordering.optimize_pq_for_hamming(pq, len(rows), index.faiss.swig_ptr(rows))
     if lists.by_residual:
@@ -118,8 +126,11 @@ def train(lesson: Lesson, spill: bool) -> None:
     """Whatever is not trained yet."""
     index = lesson.ivf
     for earlier, transform in enumerate(index.transforms):
-        if not transform.is_trained:
-            transform.train(lesson.sample(TRANSFORM_ROWS, earlier))
+        try:
+            if not transform.is_trained:
+                transform.train(lesson.sample(TRANSFORM_ROWS, earlier))
+        except RuntimeError as error:
+            raise ValueError(f"faiss cannot train a transform on X: {cause_of(error)}") from None
     if not index.has_centers:
         _train_centers(lesson)
     if not index.lists.is_trained:

@@ -215,7 +215,7 @@ def test_such_rows_in_arrays(cli, value):
 @pytest.mark.parametrize(
     ("weight", "flags", "message"),
     [
-        (0, "--drop-missing --size-max 300", "data row 8 has sample_weight 0"),
+        (999, "--drop-missing --weight-max 800", "data row 8 alone weighs 999"),
         (-1, "--drop-missing", "data row 8 has a negative weight"),
         (np.nan, "--exclude a", "missing value in data row 8"),
     ],

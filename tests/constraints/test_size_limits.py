@@ -267,6 +267,19 @@ def test_one_huge_cell_drowns_no_other_row(huge, max_iter):
     np.testing.assert_array_equal(labels(huge), labels(np.sign(huge) * 1e9))
 
 
+def test_centres_that_only_seem_remote_stay_where_they_are():
+    """Most rows lie within a hair of one point, and so their costs drown."""
+    rows = np.r_[np.linspace(-1e-7, 1e-7, 60), np.linspace(0.01, 1, 40)][:, None]
+    model = fastlloyd.Model(np.array([[0], [0.2], [0.6]]))
+    np.testing.assert_array_equal(model.predict(rows, size_max=10**30), model.predict(rows))
+
+
+def test_no_row_without_weight_drowns_another():
+    rows, weights = np.array([[0], [10], [10], [9], [1], [0], [1e15]]), np.arange(7) < 2
+    labels = assign(rows, rows[:2], 1, 7, sample_weight=weights)
+    assert list(labels[:6]) == [0, 1, 1, 1, 0, 0]
+
+
 def test_each_cluster_may_have_its_own_limits():
     least, most = np.array([0, 100, 300, 500]), np.array([50, 100, 500, 1200])
     result = fastlloyd.kmeans(X, 4, size_min=least, size_max=most, random_state=0, verify=True)

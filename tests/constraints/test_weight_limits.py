@@ -116,6 +116,31 @@ def test_one_answer_however_it_is_found(options, monkeypatch):
     assert_same(fastlloyd.kmeans(X, 9, n_threads=3, **options), expected)
 
 
+def test_many_decimal_weights_add_up():
+    rows, weights = blobs(40_000, 1), np.full(40_000, 0.1)
+    result = fastlloyd.kmeans(rows, 2, sample_weight=weights, weight_max=2000, random_state=0)
+    assert list(result.sizes) == [20_000, 20_000]
+
+
+def test_limits_finer_than_the_units_are_refused():
+    model, rows = fastlloyd.Model(np.array([[0.0], [100.0]])), np.arange(11.0)[:, None]
+    limits = {"weight_min": [0, 5], "weight_max": [2e20, 200]}
+    with pytest.raises(ValueError, match="cluster 1 got 1.*too fine"):
+        model.predict(rows, sample_weight=[1e20] + [1] * 10, **limits)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sample_can_keep_its_limits(seed):
+    weights = np.where(np.arange(len(X)) % 100, 1, 50)
+    options = {"sample_weight": weights, "train_size": 100, "random_state": seed}
+    assert_within(fastlloyd.kmeans(X, 10, weight_max=230, **options).labels, weights, 10, None, 230)
+
+
+def test_a_batch_may_be_empty():
+    labelled = fastlloyd.Model(X[:3]).assign(X[:0], sample_weight=[], weight_max=5)
+    assert list(labelled.cluster_weights) == [0, 0, 0]
+
+
 def test_sparse_rows():
     rows = sparse.random_array((300, 40), density=0.2, format="csr", random_state=0)
     limits = around_the_mean(weights := REVENUE[:300], 4, 0.97, 1.03)

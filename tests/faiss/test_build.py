@@ -184,6 +184,11 @@ def test_other_refusals():
         build(faiss.index_binary_factory(16, "BIVF4"), X)
     with pytest.raises(TypeError, match="index must be a faiss index, not str"):
         build("IVF4,Flat", X)
+    with pytest.raises(ValueError, match="faiss cannot train a transform"):
+        build(faiss.index_factory(16, "OPQ2,IVF4,PQ2x4"), X[:100])
+    (partly := faiss.index_factory(16, "IVF4,Flat")).quantizer.add(X[:3])
+    with pytest.raises(ValueError, match="4 lists, but 3 centres"):
+        build(partly, X)
     mapped = faiss.index_factory(16, "IVF4,Flat")
     mapped.make_direct_map()
     for arguments in ({"spill": True}, {"ids": np.arange(3000)}):

@@ -102,6 +102,7 @@ def outcome(call, *args):
     except (ValueError, IndexError) as error:
         return type(error).__name__
 
+threads._PACE.allow = lambda size: size  # on a busy machine, a team would shed a worker
 for place in (-1, 2, 1):
     found = {outcome(single, np.zeros(2, np.int64), place)}
     for size, numba_threads in ((1, False), (2, True), (2, False)):
