@@ -6,6 +6,8 @@ from unittest import mock
 import numpy as np
 
 import fastlloyd
+from fastlloyd.constraints.flow import hubs
+from fastlloyd.constraints.transport import approach
 from fastlloyd.data.dense import DenseData
 from fastlloyd.fit import refine
 from fastlloyd.hierarchical import build
@@ -44,13 +46,22 @@ def _cases():
     yield "merging copies", "pixels", _iterations(load("pixels"), 256), *unmerged
     yield "Hartigan's passes and their swaps", "sift", _fit(sift, 1024), build, uncooled
     refining = _fit(text[:30_000], 256, refine=True)
-    yield (
-        "swaps in place of breathing",
-        "30,000 of text",
-        refining,
-        refine,
-        {"SWAP_CLUSTERS": NEVER},
-    )
+    breathing = refine, {"SWAP_CLUSTERS": NEVER}
+    yield "swaps in place of breathing", "30,000 of text", refining, *breathing
+    yield from _under_limits()
+
+
+def _under_limits():
+    random = np.random.default_rng(0)
+    cities = _fit(random.permutation(load("cities"))[:50_000], 500, size_max=105, max_iter=0)
+    yield "the auction", "50,000 cities", cities, approach, {"_AUCTION_VALUES": 0}
+    yield "samples", "50,000 cities", cities, approach, {"_BIDDERS_EACH": NEVER}
+    X = random.normal(size=(50_000, 32))
+    zeros = _fit(X * (np.arange(len(X)) % 5 > 0)[:, None], 500, size_max=110, max_iter=5)
+    yield "hubs", "50,000 x 32, 20% zeros", zeros, hubs, {"CLUSTERS_FILLED": len(X)}
+    X[:2500] *= 10
+    blob = _fit(X, 100, size_min=500, max_iter=15)
+    yield "prices that follow", "50,000 x 32, one blob", blob, approach, {"_WORTH_FOLLOWING": NEVER}
 
 
 def paths():

@@ -30,8 +30,9 @@ _MOST_SEATS = 3
 _REACHED = 0.99
 #: The less is misplaced, the smaller the share of its room that a row's pairs may take.
 _SHARE_SLOPE = 50
-#: Prices follow the centres if this share is misplaced, by so many rows for each cluster.
-_WORTH_FOLLOWING, _ROWS_ASKED = 1 / 64, 64
+#: Prices follow the centres if this many times as much is misplaced as chance would leave. They
+#: go by so many rows for each cluster.
+_WORTH_FOLLOWING, _ROWS_ASKED = 1, 64
 
 
 def _share_out(amounts: Array, unit: int) -> Array:
@@ -82,7 +83,8 @@ class Approach:
         """
         prices, costs = self._prices, self._costs
         before, old = prices.misplacement(task), prices.values
-        if not self._last or before < _WORTH_FOLLOWING * task.supplies.sum():
+        noise = math.sqrt(len(old) / task.copies.sum()) * task.supplies.sum()
+        if not self._last or before < _WORTH_FOLLOWING * noise:
             return before
         (centers, labels), rows = self._last, self._rows_asked(task)
         changes = costs.of(rows, task.centers, labels) - costs.of(rows, centers, labels)

@@ -44,14 +44,14 @@ LEAST_SHARE = 0.15
 _MANY_COPIES = 16
 #: The first box's radius is this many reaches. It grows by this factor whenever it is met.
 _BOX, _GROWTH = 16, 4
-#: The next centres' reach is this many times the greatest that was of use, or this share of itself.
-_SPARE, _SHRINK = 1.5, 0.6
+#: The next reach is this share of the last, but between these multiples of what was of use.
+_SHRINK, _SPARE, _MOST_SPARE = 0.6, 1.5, 3
 #: In quanta: how far a check lets a price move. The margin has room for it on both sides.
 _TRIFLE = 1
 #: A search with limited patience gives up after so many rounds that leave much misplaced.
 _MOST_FAILURES = 3
 #: A pool with this many pairs for each row takes less time than a check.
-_TINY = 1 / 8
+_TINY = 1 / 4
 #: Up to this many rows for each cluster are only a little.
 _LITTLE = 0.25
 
@@ -217,12 +217,14 @@ class Prices:
         while failures < _MOST_FAILURES or task.patience == math.inf:
             start, flow = self._prices, self._flow(task, pool, favourites, walls, radius)
             favourites, before, walled = flow.labels, flow.before, flow.misplaced > enough
-            used = max(used, flow.used, flow.gain * tiny)  # a tiny pool can afford to spare checks
+            # A tiny pool can afford to be wide enough to spare the check.
+            used = max(used, flow.used, flow.gain * (tiny and not walled))
             if walled or flow.gain > covered:  # or no pair outside the pool can be a cheapest one
                 del flow
                 flow = self._check(task, favourites, walls)
             if flow.misplaced <= enough:
-                self._reach = min(max(int(_SPARE * used), int(_SHRINK * self._reach), 1), WALL)
+                slack = min(_SHRINK * self._reach, _MOST_SPARE * used or math.inf)
+                self._reach = min(int(max(_SPARE * used, slack, 1)), WALL)
                 self.settled = tiny and not (failures or task.rough)
                 return flow
             size, wronged = len(pool.pairs.rows), self._most_wronged(task, favourites, flow.labels)

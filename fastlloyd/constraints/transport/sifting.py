@@ -117,8 +117,7 @@ class ScreenedSieve:
         table = self._centers.update(centers)
         labels, sums = np.zeros(self._panels.rows.n, np.int32), np.zeros((team.size, 16))
         sums[:, LEAST_ROOM] = np.inf
-        _check_room_for(team.size * self._room)  # pages that are never reached cost no memory
-        shape = team.size, self._room
+        shape = team.size, self._room  # pages that are never reached cost no memory
         found = Pairs(np.empty(shape, np.int32), np.empty(shape, np.int32), np.empty(shape))
         out = Findings(labels, found, sums, np.empty((team.size, k + 8)))
         work = panel_tasks(team, len(cohorts.gaps), cohorts.size * panel_cycles(self._screen, k))
@@ -128,6 +127,7 @@ class ScreenedSieve:
         if max(counts) > self._room:
             self._room = 3 * max(counts) // 2
             del found, out
+            _check_room_for(sum(counts))
             return self.sift(centers, prices, wanted)
         pairs = (
             np.concatenate([own[:count] for own, count in zip(column, counts, strict=True)])
