@@ -72,10 +72,9 @@ def draw_large(results):
             top.plot(seconds, excess, "o:", color=color, label=library)
             bottom.plot(seconds, recalls, "o:", color=color)
             for turn, (title, *point) in enumerate(zip(own, seconds, excess, strict=True)):
-                offset = 0, (7, -13)[turn % 2]
-                top.annotate(
-                    title, point, offset, textcoords="offset points", fontsize=7, ha="center"
-                )
+                ours = library == "fastlloyd"  # their line falls to the right, which is free
+                offset, side = ((6, 2), "left") if ours else ((0, (7, -13)[turn % 2]), "center")
+                top.annotate(title, point, offset, textcoords="offset points", fontsize=7, ha=side)
         top.set(title=name, xscale="log", ylabel="inertia against SuperKMeans's, %")
         top.margins(0.15)
         bottom.set(xlabel="seconds (log scale)", ylabel="recall, scanning 0.3% of the rows")
