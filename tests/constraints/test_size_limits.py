@@ -14,7 +14,7 @@ from support import AWKWARD, assert_same, awkward, blobs, peak_bytes, run_python
 import fastlloyd
 from fastlloyd.backends import local_source, make_team
 from fastlloyd.constraints.flow import arcs, paths
-from fastlloyd.constraints.transport import approach, priced_screen, prices, sifting, solver
+from fastlloyd.constraints.transport import approach, priced_screen, prices, sifting
 from fastlloyd.data.dense import DenseData
 from fastlloyd.fit.checkpoint import Checkpoint
 from fastlloyd.fit.kmeans import fit
@@ -219,9 +219,9 @@ def test_a_gap_gains_nothing_from_rounding_at_great_prices():
     assert wanted_after([[2.0**53, 2.0**53]], [0.0, 0.0], 1.3) == [0, 1]
 
 
-def test_a_tie_in_whole_quanta_is_seen_through_any_reach(monkeypatch):
+def test_a_tie_in_whole_quanta_is_seen_from_any_pool(monkeypatch):
     """The last row is nearer to centre 1, but by less than the quantum that the others set."""
-    monkeypatch.setattr(solver, "FIRST_REACH", 0)
+    monkeypatch.setattr(prices, "_MOST_EACH", 1)
     rows, centers = np.array([[-(2.0**30)], [2.0**30], [1.25]]), np.array([[0.0], [2.0]])
     costs = table(rows, centers)
     assert list(assign(rows, centers, 0, 2)) == list(by_the_contract(costs, 0, 2)) == [0, 1, 0]
@@ -256,7 +256,7 @@ def test_memory_is_the_budget_and_256_bytes_a_row(kind):
     assert peak < rows.nbytes // 2 + (64 + 256) * n
 
 
-@pytest.mark.parametrize("huge", [1e12, 1e15, -1e30, 1e100])
+@pytest.mark.parametrize("huge", [1e12, 1e15, 1e16, 1e17, -1e30, 1e100])
 @pytest.mark.parametrize("max_iter", [0, 300])
 def test_one_huge_cell_drowns_no_other_row(huge, max_iter):
     def labels(value):
