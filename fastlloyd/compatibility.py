@@ -11,8 +11,8 @@ CUDA = "device='cuda'"
 
 _ELSEWHERE = DASK, GPU_ARRAY, CUDA  # the rows are not in this process's memory
 _NOT_A_HOST_ARRAY = SPARSE, DASK, GPU_ARRAY
-_BY_SIZE, _BY_WEIGHT = ("size_min", "size_max"), ("weight_min", "weight_max")
-LIMITS = *_BY_SIZE, *_BY_WEIGHT
+BY_SIZE, BY_WEIGHT = ("size_min", "size_max"), ("weight_min", "weight_max")
+LIMITS = *BY_SIZE, *BY_WEIGHT
 #: Options of Lloyd's iteration, which mini-batch k-means does not have.
 FULL_FIT_ONLY = (
     "algorithm",
@@ -33,8 +33,8 @@ CONFLICTS: dict[str, tuple[str, ...]] = {
     "init as a function": (DASK,),
     "verify": (DASK,),
     "standardize": (SPARSE, GPU_ARRAY),
-    **dict.fromkeys(_BY_SIZE, _ELSEWHERE),
-    **dict.fromkeys(_BY_WEIGHT, (*_ELSEWHERE, *_BY_SIZE)),
+    **dict.fromkeys(BY_SIZE, _ELSEWHERE),
+    **dict.fromkeys(BY_WEIGHT, (*_ELSEWHERE, *BY_SIZE)),
     "trim": _ELSEWHERE,
     "batch_size": (*_ELSEWHERE, *FULL_FIT_ONLY),
     "hierarchy": (SPARSE,),

@@ -21,7 +21,7 @@ from .console import Answer, say
 from .flags import FLAGS, check_weight_flags
 from .inputs import files_read, open_data
 from .publish import OutputError, staged
-from .results import loads_of, model_file, write_labels
+from .results import model_file, sizes_and_weights, write_labels
 
 #: The options of labelling.
 OPTIONS = *LIMITS, "device", "n_threads"
@@ -69,5 +69,5 @@ def run(args: Namespace) -> Answer:
     with labelled(args, LABELS) as (data, result, stage):
         how = {"n_threads": args.n_threads, "device": args.device}
         write_labels(result, data, args, stage, result.spill(data.X, **how) if args.spill else None)
-    summary = {**data._describe(), **loads_of(result)}
+    summary = {**data._describe(), **sizes_and_weights(result)}
     return summary, f"{summary['rows']:,} rows labelled. Results are in {args.out}"

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..algorithms import ALGORITHMS
 from ..backends import DEVICES, METRICS
+from ..compatibility import BY_WEIGHT
 from ..options import INITS, LLOYD_TOLERANCE, Options
 
 
@@ -122,7 +123,7 @@ def add_flags(parser: argparse.ArgumentParser, names: Iterable[str], **defaults:
 
 def check_weight_flags(args: argparse.Namespace) -> None:
     """Without weights, a limit by weight would silently count rows."""
-    for name in "weight_min", "weight_max":
+    for name in BY_WEIGHT:
         if getattr(args, name, None) is not None and not (args.weights or args.weight_column):
             raise ValueError(f"{FLAGS[name][0]} needs --weight-column or --weights")
 

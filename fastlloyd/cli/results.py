@@ -66,7 +66,7 @@ def _write_centers(model: KMeansResult, stage: Path) -> None:
         write_csv(stage / "centers.csv", ["cluster", *model.columns], rows)
 
 
-def loads_of(result: Model) -> dict[str, list[float]]:
+def sizes_and_weights(result: Model) -> dict[str, list[float]]:
     weights = {} if result.weights is None else {"cluster_weights": result.cluster_weights.tolist()}
     return {"sizes": result.sizes.tolist(), **weights}
 
@@ -84,7 +84,7 @@ def _summary(result: KMeansResult, data: Dataset, args: Namespace) -> dict[str, 
         "inertia": result.inertia,
         "n_iter": result.n_iter,
         "converged": result.converged,
-        **loads_of(result),
+        **sizes_and_weights(result),
         "imbalance": result.imbalance,
         "outliers": None if result.outliers is None else int(result.outliers.sum()),
         "stats": asdict(result.stats) | {"saved": result.stats.saved},

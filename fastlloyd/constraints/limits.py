@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..compatibility import BY_SIZE, BY_WEIGHT
 
 #: One number for all the clusters, or a list with one for each.
 Limit = Any
@@ -24,7 +25,7 @@ class Limits(NamedTuple):
 
     @property
     def names(self) -> tuple[str, str]:
-        return ("weight_min", "weight_max") if self.by_weight else ("size_min", "size_max")
+        return BY_WEIGHT if self.by_weight else BY_SIZE
 
     @property
     def differ(self) -> bool:

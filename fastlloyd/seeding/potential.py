@@ -15,7 +15,7 @@ from ..arrays import D1, D2, D3, Array, Float32, Float64, Int32, Int64, aligned,
 from ..data.dense import DenseData
 from ..kernels.exact.accumulator import DIGITS, accumulators, add_product, exact_total
 from ..kernels.exact.measure import row_buffers
-from ..kernels.exact.rows import distance, prefetch_row, read_row, weight_of
+from ..kernels.exact.rows import distance, read_row, weight_of
 from ..kernels.exact.weighted_sampling import Masses, WeightedSampler, lower_value
 from ..kernels.runtime.compiler import expect, inlined, parallel
 from ..kernels.screening.coding import CodedCenters
@@ -30,6 +30,7 @@ from ..kernels.screening.panels import (
     make_panels,
     open_panel,
     panel_count,
+    prefetch_lanes,
     want_panel,
     workspace,
 )
@@ -172,10 +173,7 @@ def _visit_hits(
             p, lanes = group * LANES + lowest_bit(due), hits[lowest_bit(due)] & (1 << LANES) - 1
             due &= due - 1
             list_members(panels, p, work.members)
-            waiting = lanes
-            while waiting:
-                prefetch_row(rows, work.members[lowest_bit(waiting)])
-                waiting &= waiting - 1
+            prefetch_lanes(rows, work.members, lanes)
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import D1, D2, Array, Float32, Float64, Int8, Int32
-from ...kernels.exact.rows import distance, prefetch_row, read_row
+from ...kernels.exact.rows import distance, read_row
 from ...kernels.runtime.compiler import expect, helper, inlined, parallel
 from ...kernels.screening.panels import (
     EXACT,
@@ -24,6 +24,7 @@ from ...kernels.screening.panels import (
     Work,
     fit_together,
     open_panel,
+    prefetch_lanes,
     want_panel,
     workspace,
 )
@@ -326,10 +327,7 @@ def sift(
                 panels.screen, panel, work, count, quote, cohorts, p, rooms
             )
             sums[LEAST_ROOM] = min(sums[LEAST_ROOM], least(load(rooms, 0, LANES)))
-            waiting = contested
-            while waiting:
-                prefetch_row(rows, work.members[lowest_bit(waiting)])
-                waiting &= waiting - 1
+            prefetch_lanes(rows, work.members, contested)
             while contested:
                 lane = lowest_bit(contested)
                 contested &= contested - 1

@@ -12,7 +12,7 @@ from ..runtime.threads import Team
 from ..simd.memory import Pointer, address_of, at, load, pointer, store
 from ..simd.target import LANES
 from ..simd.transpose import SIDE, transpose_codes
-from ..simd.vector import lane_numbers, minimum
+from ..simd.vector import lane_numbers, lowest_bit, minimum
 from .coding import encode_row
 from .prefetch import CAPACITY, clear_queue, want, want_row
 from .screen import CenterTable, Screen
@@ -182,6 +182,14 @@ def list_members(panels: Panels, p: int, members: Pointer) -> None:
         store(members, 0, load(panels.order, p * LANES, LANES))
     else:
         store(members, 0, minimum(lane_numbers(LANES), panels.rows.n - 1 - p * LANES) + p * LANES)
+
+
+@inlined
+def prefetch_lanes(rows: Rows, members: Pointer, lanes: int) -> None:
+    """Ask for the rows of the lanes in a mask, before any of them is read."""
+    while lanes:
+        prefetch_row(rows, members[lowest_bit(lanes)])
+        lanes &= lanes - 1
 
 
 @inlined
